@@ -1,0 +1,9 @@
+#include "bindings/common.hpp"
+
+PYBIND11_MODULE(_linfast, module) {
+  using namespace linfast::bindings;
+  bind_runtime(module);
+  bind_moments(module);
+  bind_linear(module);
+  bind_inference(module);
+}

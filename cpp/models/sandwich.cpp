@@ -1,0 +1,271 @@
+#include "models/sandwich.hpp"
+
+#include <stdexcept>
+
+#include "kernels/rowwise.hpp"
+#include "kernels/scatter.hpp"
+#include "moments/scan.hpp"
+#include "moments/sums.hpp"
+#include "runtime/resources.hpp"
+
+namespace linfast {
+namespace {
+
+// What the estimators share: turning a tile into scores, and sums of scores into a covariance.
+class Scores : public Sandwich {
+ public:
+  explicit Scores(Fit fit) : fit_(std::move(fit)), meat_(fit_.bread.matrix.size()) {}
+
+  Covariance finish(int threads) override { return fit_.bread.sandwich(meat_, threads); }
+
+ protected:
+  // Learns the batches' shape from the first of them.
+  void prepare(const Batch& batch) {
+    if (batch.targets == 0) throw std::invalid_argument("residuals need the targets");
+    std::vector<Index> layout = layout_of(batch, fit_.model.predictors());
+    if (width_ && (layout != layout_ || width_ != batch.columns() + 1))
+      throw std::invalid_argument("the batches differ in shape");
+    if (width_) return;
+    layout_ = std::move(layout);
+    width_ = batch.columns() + 1;
+    fit_.bread = fit_.bread.about_shift_of(batch);
+    places_.assign(padded_width(width_), -1);
+    std::copy_n(layout_.begin(), batch.predictors(), places_.begin());
+    places_[width_ - 1] = fit_.model.predictors();
+    places_.insert(places_.end(), layout_.begin() + batch.predictors(), layout_.end());
+  }
+
+  // Sets the scales so that weighing the tile gives the scores.
+  void scale_by_residuals(const LinearForm& form, Tile& tile) const {
+    double *residuals = tile.scratch(0), *scale = tile.scale();
+    form.apply(tile, residuals);
+    const Vec unit = splat(1 / fit_.sigma);
+    for (Index i = 0, rows = tile.padded_rows(); i < rows; i += kLanes)
+      store(scale + i, load(scale + i) * load(residuals + i) * unit * load(scale + i));
+    tile.unit_scale = false;
+  }
+
+  void add_to_meat(const Symmetric& sums, Index columns, double factor) {
+    for (Index i = 0; i < columns; ++i)
+      for (Index j = i; j < columns && places_[i] >= 0; ++j)
+        if (places_[j] >= 0) meat_.at(places_[i], places_[j]) += sums.row(i)[j] * factor;
+  }
+
+  // Adds the products of the rows of a table that scatter_rows filled.
+  void add_table(const double* table, Index rows, double factor, int threads) {
+    const Index columns = stride();
+    Batch batch;
+    batch.rows = rows;
+    batch.blocks = {
+        {reinterpret_cast<const std::byte*>(table), Type::float64, columns, columns * 8, 8}};
+    const std::vector<double> no_shift(columns);
+    add_to_meat(sum_products(batch, no_shift.data(), fit_.bread.precision, threads).dense, columns,
+                factor);
+  }
+
+  Index stride() const { return std::ssize(places_); }
+
+  Fit fit_;
+  Symmetric meat_;
+  std::vector<Index> layout_;
+  std::vector<Index> places_;  // in the meat, of the columns of a table of scores
+  Index width_ = 0;            // of a tile
+};
+
+class ByRows : public Scores {
+ public:
+  ByRows(Fit fit, int leverage_power) : Scores(std::move(fit)), leverage_power_(leverage_power) {}
+
+  void add(const Batch& batch, const std::int32_t*, Index, int threads) override {
+    prepare(batch);
+    const LinearForm form(fit_.model, fit_.target, batch);
+    const Precision precision = fit_.bread.precision;
+    std::optional<QuadraticForm> leverage;
+    if (leverage_power_)
+      leverage.emplace(fit_.bread.matrix, layout_, batch.predictors(), batch.terms, precision);
+
+    const Sums sums = sum_products(batch, form.shift.data(), precision, threads, [&](Tile& tile) {
+      if (leverage) measure_leverage(*leverage, tile);
+      scale_by_residuals(form, tile);
+      for (Index i = 0; leverage && i < tile.rows; i += kLanes)
+        store(tile.scale() + i, load(tile.scale() + i) * load(tile.scratch(1) + i));
+    });
+    rows += sums.counts.rows;
+    add_to_meat(sums.dense, width_, 1);
+    if (batch.terms.empty()) return;
+
+    const auto levels = std::span(layout_).subspan(batch.predictors());
+    Symmetric part(meat_.size());
+    sums.terms.for_levels(levels, meat_.size(), [&](Index place, Index, const Extended* dense) {
+      for (Index j = 0; j < width_; ++j)
+        if (places_[j] >= 0) part.at(place, places_[j]) = dense[j];
+    });
+    sums.terms.place_pairs(levels, part);
+    add_scaled(1.0, part.packed().data(), meat_.packed().data(), std::ssize(part.packed()));
+  }
+
+ private:
+  // Leaves the factor for each residual in scratch column 1. A row that fits itself has no residual
+  // to learn from, and counts for nothing.
+  void measure_leverage(const QuadraticForm& form, Tile& tile) const {
+    double* factor = tile.scratch(1);
+    form.apply(tile, factor);
+    for (Index i = 0; i < tile.rows; i += kLanes) {
+      const Vec scale = load(tile.scale() + i), rest = 1 - scale * load(factor + i) * scale;
+      store(factor + i, keep(rest > 1e-9, 1 / (leverage_power_ == 1 ? square_root(rest) : rest)));
+    }
+  }
+
+  int leverage_power_;
+};
+
+class ByClusters : public Scores {
+ public:
+  using Scores::Scores;
+
+  void add(const Batch& batch, const std::int32_t* codes, Index labels, int threads) override {
+    if (!codes) throw std::invalid_argument("the rows have no clusters");
+    prepare(batch);
+    grow(std::max<Index>(labels, 1));
+    const LinearForm form(fit_.model, fit_.target, batch);
+    const Index size = labels_ * stride();
+    // The first task adds to the table itself, and so do the merges, which come after it.
+    struct Part {
+      Buffer<double> own_table;
+      std::vector<char> own_seen;
+      std::int64_t rows = 0;
+    };
+    Scan(batch, form.shift.data(),
+         {.cost = Scan::Cost::quadratic, .threads = threads, .part_rows = 12 * labels_})
+        .run(
+            [&](Index task) {
+              return task ? Part{Buffer<double>::zeros(size), std::vector<char>(labels_)} : Part{};
+            },
+            [&](Part& part, const Scan::Visit& visit) {
+              Tile& tile = visit.read();
+              const bool own = part.own_table.size();
+              part.rows += tile.present;
+              const std::int32_t* cluster = codes + tile.first_row;
+              char* seen = (own ? part.own_seen : seen_).data();
+              for (Index i = 0; i < tile.rows; ++i) {
+                if (tile.scale()[i] == 0) continue;
+                if (cluster[i] < 0 || cluster[i] >= labels)
+                  throw std::invalid_argument("a row has no cluster");
+                seen[cluster[i]] = 1;
+              }
+              scale_by_residuals(form, tile);
+              weigh(tile);
+              scatter_rows(tile, batch.terms, cluster, (own ? part.own_table : table_).data(),
+                           stride());
+            },
+            [&](Part&& part) {
+              rows += part.rows;
+              for (Index i = 0; i < part.own_table.size(); ++i) table_[i] += part.own_table[i];
+              for (std::size_t i = 0; i < part.own_seen.size(); ++i) seen_[i] |= part.own_seen[i];
+            });
+  }
+
+  Covariance finish(int threads) override {
+    clusters = std::ranges::count(seen_, 1);
+    add_table(table_.data(), labels_, 1, threads);
+    return Scores::finish(threads);
+  }
+
+ private:
+  void grow(Index labels) {
+    if (labels * stride() > table_.size()) {
+      const Index size = std::max(labels * stride(), table_.size() * 3 / 2);
+      require_memory(2.0 * sizeof(double) * static_cast<double>(size),
+                     "The scores of " + std::to_string(labels) + " clusters");
+      auto larger = Buffer<double>::zeros(size);
+      std::copy_n(table_.data(), table_.size(), larger.data());
+      table_ = std::move(larger);
+    }
+    labels_ = std::max(labels_, labels);
+    seen_.resize(labels_);
+  }
+
+  Buffer<double> table_;
+  std::vector<char> seen_;
+  Index labels_ = 0;
+};
+
+// With Bartlett's weights the estimator is the sum of the products of the moving sums of lags + 1
+// scores, over lags + 1. So its cost does not depend on the lags.
+class ByLags : public Scores {
+ public:
+  ByLags(Fit fit, Index lags) : Scores(std::move(fit)), window_(lags + 1) {}
+
+  void add(const Batch& batch, const std::int32_t*, Index, int threads) override {
+    prepare(batch);
+    if (recent_.size() == 0) {
+      require_memory(static_cast<double>(window_) * static_cast<double>(stride()) * sizeof(double),
+                     "The scores of that many lags");
+      recent_ = Buffer<double>::zeros(window_ * stride());
+      moving_.assign(stride(), 0.0);
+      sums_ = Buffer<double>(capacity() * stride());
+    }
+    const LinearForm form(fit_.model, fit_.target, batch);
+    std::vector<std::int32_t> order;
+    std::vector<double> scores;
+    Scan(batch, form.shift.data(), {.cost = Scan::Cost::quadratic})
+        .run([&](const Scan::Visit& visit) {
+          Tile& tile = visit.read();
+          order.resize(tile.rows);
+          std::int32_t present = 0;
+          for (Index i = 0; i < tile.rows; ++i) order[i] = tile.scale()[i] != 0 ? present++ : -1;
+          scale_by_residuals(form, tile);
+          weigh(tile);
+          scores.assign(tile.rows * stride(), 0);
+          scatter_rows(tile, batch.terms, order.data(), scores.data(), stride());
+          for (Index i = 0; i < present; ++i) slide(scores.data() + i * stride(), threads);
+          rows += present;
+        });
+  }
+
+  Covariance finish(int threads) override {
+    const std::vector<double> nothing(stride());
+    for (Index i = 1; i < window_ && recent_.size(); ++i) slide(nothing.data(), threads);
+    flush(threads);
+    return Scores::finish(threads);
+  }
+
+ private:
+  Index capacity() const { return std::max<Index>(1024, (1 << 17) / stride()); }
+
+  void slide(const double* __restrict score, int threads) {
+    const Index count = stride();
+    double* __restrict oldest = recent_.data() + position_ * count;
+    double* __restrict sum = sums_.data() + waiting_ * count;
+    Extended* __restrict moving = moving_.data();
+    for (Index j = 0; j < count; ++j) {
+      moving[j] += Extended::sum(score[j], -oldest[j]);  // extended, so that no outlier lingers
+      oldest[j] = score[j];
+      sum[j] = moving[j].hi;
+    }
+    if (++position_ == window_) position_ = 0;
+    if (++waiting_ == capacity()) flush(threads);
+  }
+
+  void flush(int threads) {
+    add_table(sums_.data(), std::exchange(waiting_, 0), 1 / static_cast<double>(window_), threads);
+  }
+
+  Index window_, position_ = 0, waiting_ = 0;
+  Buffer<double> recent_, sums_;
+  Vector moving_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sandwich> Sandwich::by_rows(Fit fit, int leverage_power) {
+  return std::make_unique<ByRows>(std::move(fit), leverage_power);
+}
+std::unique_ptr<Sandwich> Sandwich::by_clusters(Fit fit) {
+  return std::make_unique<ByClusters>(std::move(fit));
+}
+std::unique_ptr<Sandwich> Sandwich::by_lags(Fit fit, Index lags) {
+  return std::make_unique<ByLags>(std::move(fit), lags);
+}
+
+}  // namespace linfast

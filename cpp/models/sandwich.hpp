@@ -1,0 +1,44 @@
+// Robust covariances of a least-squares fit, from a second pass over its rows.
+#pragma once
+
+#include <memory>
+
+#include "models/covariance.hpp"
+
+namespace linfast {
+
+// A row's score is its weight times its residual times [x - shift, 1]. Each estimator sums products
+// of scores in its own way, and returns the covariance in units of `sigma` squared, before any
+// small-sample factor.
+class Sandwich {
+ public:
+  // For one target of a fit. `sigma` is any positive number of about the residuals' size.
+  struct Fit {
+    LinearModel model;
+    Index target;
+    Covariance bread;
+    double sigma;
+  };
+
+  // The squared residuals are divided by (1 - leverage) to this power: 0, 1 or 2.
+  static std::unique_ptr<Sandwich> by_rows(Fit fit, int leverage_power);
+
+  // Scores are summed within the clusters that `add` is given.
+  static std::unique_ptr<Sandwich> by_clusters(Fit fit);
+
+  // Newey and West's estimator, with Bartlett's weights. Rows must come in order.
+  static std::unique_ptr<Sandwich> by_lags(Fit fit, Index lags);
+
+  virtual ~Sandwich() = default;
+
+  // For by_clusters, each present row has a number in [0, labels), and `labels` never falls.
+  virtual void add(const Batch& batch, const std::int32_t* codes, Index labels, int threads) = 0;
+
+  // Call once, after at least one batch.
+  virtual Covariance finish(int threads) = 0;
+
+  std::int64_t rows = 0;      // that were present
+  std::int64_t clusters = 0;  // that had such a row; known after finish
+};
+
+}  // namespace linfast
