@@ -1,0 +1,5 @@
+import sys
+
+from linfast._cli import main
+
+sys.exit(main())

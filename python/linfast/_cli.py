@@ -1,0 +1,204 @@
+"""The `linfast` command."""
+
+import argparse
+import json
+import math
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+import linfast as lf
+from linfast._data.chunk import Chunk
+from linfast._design.base import Piece
+from linfast._errors import require
+from linfast._results.linear import LinearFit
+from linfast._results.storage import replacing
+from linfast._results.summary import printable
+from linfast._sources.files import expand, is_binary_table
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        _report("error", f"{message}. See '{self.prog} --help'.")
+        sys.exit(2)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="linfast", description="Regression on files of any size.")
+    parser.add_argument("--version", action="version", version=lf.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    fit = commands.add_parser("fit", help="fit a formula by least squares")
+    fit.add_argument("formula", help="such as 'y ~ a + log(b) + g'")
+    predict = commands.add_parser("predict", help="predict with a saved model")
+    predict.add_argument("model", help="a file from 'fit --save' or fit.save()")
+    for command in (fit, predict):
+        command.add_argument(
+            "files",
+            nargs="+",
+            metavar="file",
+            help="Parquet, Arrow IPC or CSV; or a folder or glob",
+        )
+        command.add_argument("--threads", type=int)
+        group = command.add_argument_group("CSV input")
+        group.add_argument(
+            "--decimal",
+            choices=[".", ","],
+            metavar="MARK",
+            help="'.' or ',', where the file is ambiguous",
+        )
+        group.add_argument("--encoding", help="utf-8 (the default), utf-16 or latin-1")
+        group.add_argument(
+            "--missing",
+            action="append",
+            metavar="TEXT",
+            help="marks a missing value, in place of NA and the like; repeatable",
+        )
+
+    fit.add_argument("--weights", metavar="COLUMN")
+    fit.add_argument(
+        "--vcov", default="classical", help="classical, HC0 to HC3, or HAC with --lags"
+    )
+    fit.add_argument("--lags", type=int)
+    fit.add_argument(
+        "--cluster", action="append", metavar="COLUMN", help="give it twice for two-way clustering"
+    )
+    fit.add_argument("--json", action="store_true", help="print JSON in place of the summary")
+    fit.add_argument("--save", metavar="MODEL", help="also save the fit")
+    fit.set_defaults(run=_fit)
+
+    predict.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        help="a .csv or .parquet file, with a row for each input row",
+    )
+    predict.add_argument(
+        "--unseen",
+        choices=["raise", "nan"],
+        default="raise",
+        help="what a new level of a category gives",
+    )
+    predict.set_defaults(run=_predict)
+
+    commands.add_parser("info", help="show the version, instruction set and threads").set_defaults(
+        run=_info
+    )
+    return parser
+
+
+def _inputs(arguments: argparse.Namespace, output: str | None) -> list[Any]:
+    paths = [path for pattern in arguments.files for path in expand(pattern)]
+    for path in [*paths, *filter(None, [getattr(arguments, "model", None)])]:
+        if output and os.path.exists(output) and os.path.samefile(output, path):
+            raise ValueError(f"{output!r} is an input, and would be overwritten.")
+    options = {
+        name: value
+        for name in ("decimal", "encoding", "missing")
+        if (value := getattr(arguments, name))
+    }
+    return [
+        lf.CSV(path, **options) if options and not is_binary_table(path) else path for path in paths
+    ]
+
+
+def _fit(arguments: argparse.Namespace) -> None:
+    options = {
+        name: getattr(arguments, name) for name in ("weights", "vcov", "lags", "cluster", "threads")
+    }
+    fit = lf.ols(arguments.formula, _inputs(arguments, arguments.save), **options)
+    text = json.dumps(_as_json(fit), indent=2) if arguments.json else fit.summary()
+    if arguments.save:
+        fit.save(arguments.save)
+    print(text)
+
+
+def _as_json(fit: lf.LeastSquaresFit) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        if isinstance(value, list | np.ndarray):
+            return list(map(plain, value))
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    figures = (
+        "names coef stderr tvalues pvalues n n_dropped df_resid rank dependent condition "
+        "rss sigma r2 adj_r2 f_statistic f_pvalue loglik aic bic"
+    )
+    return {
+        "targets": fit._design.outcome.labels,
+        "errors": fit._errors.label if fit._errors else "classical",
+        **{figure: plain(getattr(fit, figure)) for figure in figures.split()},
+    }
+
+
+def _predict(arguments: argparse.Namespace) -> None:
+    as_csv = arguments.output.lower().endswith(".csv")
+    if not as_csv and not arguments.output.lower().endswith(".parquet"):
+        raise ValueError(f"The output must be a .csv or .parquet file, not {arguments.output!r}.")
+    fit = lf.load(arguments.model)
+    if not isinstance(fit, LinearFit):
+        raise ValueError(f"{arguments.model!r} holds Moments, not a fit.")
+    arrow = require("pyarrow", "frames", "predict")
+    outcome, threads = fit._design.outcome, fit._thread_count(arguments.threads)
+    # Each name starts with a fixed word, so no spreadsheet can take it for a formula.
+    names = (
+        ["prediction"]
+        if outcome.width == 1
+        else [f"prediction of {printable(label)}" for label in outcome.labels]
+    )
+    schema = arrow.schema([(name, arrow.float64()) for name in names])
+
+    def to_table(chunk: Chunk, _: Piece) -> Any:
+        columns = fit._model.evaluate(chunk, False, threads).T
+        return arrow.table(
+            [arrow.array(column, from_pandas=True) for column in columns], schema=schema
+        )
+
+    tables = fit._map(to_table, _inputs(arguments, arguments.output), unseen=arguments.unseen)
+    with replacing(arguments.output) as temporary:
+        _write(tables, schema, temporary, as_csv)
+
+
+def _write(tables: Iterator[Any], schema: Any, path: str, as_csv: bool) -> None:
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    # An empty line would be skipped by readers, and shift the rows after it.
+    options = pyarrow.csv.WriteOptions(null_string="NA") if as_csv else None
+    with (
+        pyarrow.csv.CSVWriter(path, schema, write_options=options)
+        if as_csv
+        else pyarrow.parquet.ParquetWriter(path, schema) as writer
+    ):
+        for table in tables:
+            writer.write_table(table)
+
+
+def _info(_: argparse.Namespace) -> None:
+    for name, value in lf.info().items():
+        print(f"{name}: {value}")
+
+
+def _report(kind: str, message: object) -> None:
+    print(f"linfast: {kind}: {printable(' '.join(str(message).split()))}", file=sys.stderr)
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _report("warning", message)
+            arguments.run(arguments)
+            sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+        _report("error", str(error) or type(error).__name__)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

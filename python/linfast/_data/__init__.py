@@ -1,0 +1,1 @@
+"""Columns of user data, in the forms that the core reads."""

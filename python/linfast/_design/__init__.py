@@ -1,0 +1,1 @@
+"""Designs: how the rows of a source become the columns of a model."""

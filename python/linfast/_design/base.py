@@ -1,0 +1,173 @@
+"""What a source hands to a design, and what every design does with it."""
+
+import abc
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linfast import _core
+from linfast._data.chunk import Chunk, Column, Flags
+from linfast._data.tables import Table
+from linfast._data.values import Values
+from linfast._formula.formula import Formula
+
+
+class Targets(NamedTuple):
+    """y, where it is passed on its own."""
+
+    columns: tuple[Column, ...]
+    names: tuple[str, ...] | None
+    flat: bool  # one target, in one dimension
+
+    @property
+    def width(self) -> int:
+        return sum(column.width for column in self.columns)
+
+
+class Piece(NamedTuple):
+    """Some rows of a source, not yet checked against a design."""
+
+    rows: int
+    x: Column | Table
+    y: Targets | None
+    weights: Column | None = None
+    keys: Mapping[str, Values] = {}  # other arguments that have a value a row
+    start: int = 0  # the number of its first row in `origin`
+    origin: str = ""  # such as " of chunk 3"
+
+
+class Outcome(NamedTuple):
+    """The shape of y."""
+
+    width: int
+    names: tuple[str, ...] | None
+    flat: bool
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.names or (("y",) if self.flat else tuple(f"y{t}" for t in range(self.width)))
+
+    def take(self, y: Targets | None, origin: str) -> tuple[Column, ...]:
+        """The columns of y, in this order."""
+        if y is None:
+            raise TypeError("y is needed here: this model was not fitted by a formula.")
+        if y.width != self.width:
+            raise ValueError(f"y{origin} has {y.width} columns, but must have {self.width}.")
+        if self.width == 1 or self.names is None or y.names is None or y.names == self.names:
+            return y.columns
+        if set(y.names) != set(self.names):
+            raise ValueError(f"y{origin} has the columns {y.names}, but must have {self.names}.")
+        return tuple(y.columns[y.names.index(name)] for name in self.names)
+
+    def check_order(self, other: "Outcome") -> None:
+        if self.width > 1 and self.names and other.names and self.names != other.names:
+            raise ValueError(
+                f"These Moments cannot be merged: one has the targets {self.names}, and the other"
+                f" {other.names}."
+            )
+
+    @staticmethod
+    def restore(state: list[Any]) -> "Outcome":
+        width, names, flat = state
+        return Outcome(int(width), names and tuple(map(str, names)), bool(flat))
+
+
+class Coding(NamedTuple):
+    """The columns of a fitted model."""
+
+    names: list[str] | None  # None for x0, x1, ...
+    layout: NDArray[np.intp] | None = None  # as in Chunk
+    present: Mapping[str, Flags] = {}  # the levels of each category that had rows
+
+    def predictor_names(self, count: int) -> list[str]:
+        return [f"x{j}" for j in range(count)] if self.names is None else list(self.names)
+
+    def state(self) -> dict[str, Any]:
+        return {"names": self.names, "layout": self.layout, "present": list(self.present.items())}
+
+    @staticmethod
+    def restore(state: dict[str, Any]) -> "Coding":
+        names = state["names"] and list(map(str, state["names"]))
+        return Coding(
+            names, state["layout"], {name: flags.astype(bool) for name, flags in state["present"]}
+        )
+
+
+class Design(abc.ABC):
+    """Immutable: learning a new level gives a new design."""
+
+    outcome: Outcome
+    formula: Formula | None = None
+    intercept = True  # False if the design itself rules one out
+    seconds: tuple[str, ...] = ()  # the columns that are dates or durations
+
+    @abc.abstractmethod
+    def columns(self, with_targets: bool) -> list[str] | None:
+        """The columns that it reads from a table; None for all of them."""
+
+    @abc.abstractmethod
+    def learn(self, piece: Piece, drop_missing: bool) -> tuple["Design", Chunk]:
+        """The design that covers these rows too, and the rows as it encodes them."""
+
+    @abc.abstractmethod
+    def encode(self, piece: Piece, coding: Coding, *, with_targets: bool, unseen: str) -> Chunk:
+        """Rows for a fitted model. Missing values are let through."""
+
+    @abc.abstractmethod
+    def joined(self, other: "Design") -> "Design":
+        """The design that covers the rows of both."""
+
+    @abc.abstractmethod
+    def adopt(self, sums: _core.Moments, theirs: "Design") -> _core.Moments:
+        """Moments made under a design that this one covers, laid out as this one has them."""
+
+    @abc.abstractmethod
+    def code(self, sums: _core.Moments, intercept: bool) -> tuple[Coding, _core.Moments]:
+        """The model's columns, and the moments of just those."""
+
+    @abc.abstractmethod
+    def describe(self, column: int) -> tuple[str, str]:
+        """The argument, and the place in it, of a column that the core has numbered."""
+
+    @abc.abstractmethod
+    def state(self) -> dict[str, Any]: ...
+
+    def describe_without_targets(self, column: int) -> tuple[str, str]:
+        return self.describe(column)
+
+    def describe_target(self, target: int) -> tuple[str, str]:
+        names = self.outcome.names
+        return "y", "" if self.outcome.flat else f"column {names[target] if names else target!r}"
+
+
+_FAULTS = {
+    "missing": ("has a missing value", "Pass missing='drop' to leave such rows out."),
+    "infinite": ("has an infinite value", "Remove the row, or replace the value."),
+    "negative_weight": ("has a negative value", "Weights must be zero or positive."),
+    "too_large": ("has values too large to square", "Rescale it, or the weights, to below 1e100."),
+    "too_small": ("has values too small to square", "Rescale it, or the weights, to above 1e-100."),
+}
+
+
+def explain(
+    fault: _core.DataFault,
+    describe: Callable[[int], tuple[str, str]],
+    start: int = 0,
+    origin: str = "",
+) -> ValueError:
+    """The error for a fault that the core found, in the user's terms."""
+    kind, row, column = fault.args
+    return fault_error(
+        kind,
+        ("weights", "") if column < 0 else describe(column),
+        start + row if row >= 0 else None,
+        origin,
+    )
+
+
+def fault_error(kind: str, where: tuple[str, str], row: int | None, origin: str) -> ValueError:
+    (problem, remedy), (argument, column) = _FAULTS[kind], where
+    place = ", ".join(filter(None, ["" if row is None else f"row {row}{origin}", column]))
+    return ValueError(f"{argument} {problem}{' in ' if place else ''}{place}. {remedy}")

@@ -1,0 +1,123 @@
+"""Moments together with the design that they were summed under."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from linfast import _core
+from linfast._data.chunk import Chunk, Column
+from linfast._data.values import Labels
+from linfast._design.base import Design, Outcome, Piece, explain, fault_error
+from linfast._design.numeric import NumericDesign
+from linfast._design.terms import TermDesign
+from linfast._formula.formula import Formula, of_columns
+from linfast._formula.levels import Levels
+
+
+class Tally(NamedTuple):
+    design: Design
+    sums: _core.Moments
+    skipped: int = 0  # rows that were dropped before any row showed the columns' types
+
+    @property
+    def dropped(self) -> int:
+        return self.sums.dropped + self.skipped
+
+    def merged(self, other: "Tally") -> "Tally":
+        for empty, full in ((other, self), (self, other)):
+            if empty.sums.rows == 0:
+                return full._replace(skipped=full.skipped + empty.dropped)
+        design = self.design.joined(other.design)
+        try:
+            sums = design.adopt(self.sums, self.design).merged(
+                design.adopt(other.sums, other.design)
+            )
+        except _core.DataFault as fault:
+            raise explain(fault, design.describe) from None
+        return Tally(design, sums, self.skipped + other.skipped)
+
+    def state(self) -> dict[str, Any]:
+        return {"design": self.design.state(), "sums": self.sums.state(), "skipped": self.skipped}
+
+    @staticmethod
+    def restore(state: dict[str, Any]) -> "Tally":
+        return Tally(
+            restore_design(state["design"]),
+            _core.Moments.restore(state["sums"]),
+            int(state["skipped"]),
+        )
+
+
+def restore_design(state: dict[str, Any]) -> Design:
+    return TermDesign.restore(state) if "formula" in state else NumericDesign.restore(state)
+
+
+def first_chunk(piece: Piece, formula: Formula | None, drop_missing: bool) -> tuple[Design, Chunk]:
+    """The design that the columns of the first rows call for, and those rows."""
+    x, y = piece.x, piece.y
+    if y is not None:
+        outcome = Outcome(y.width, y.names, y.flat)
+    else:
+        assert formula is not None
+        outcome = Outcome(len(formula.targets), formula.targets, len(formula.targets) == 1)
+    if isinstance(x, Column):
+        seconds = tuple(f"x{j}" for j in range(x.width)) if x.is_time else ()
+        return NumericDesign(x.width, outcome, None, seconds).learn(piece, drop_missing)
+
+    factors = formula.factors if formula else {}
+    values = {name: factor.evaluate(x, piece.start) for name, factor in factors.items()} or {
+        name: x.column(name) for name in x.names
+    }
+    seconds = tuple(
+        name for name, column in values.items() if isinstance(column, Column) and column.is_time
+    )
+    predictors = formula.predictors if formula else x.names
+    levels = {name: Levels() for name in predictors if isinstance(values[name], Labels)}
+    if formula or levels:
+        return TermDesign(formula or of_columns(x.names), outcome, levels, seconds).learn_from(
+            piece, values, drop_missing
+        )
+    columns: Any = tuple(values.values())
+    chunk = Chunk(piece.rows, columns, outcome.take(y, piece.origin), piece.weights, drop_missing)
+    return NumericDesign(len(columns), outcome, x.names, seconds), chunk
+
+
+def without_unkeyed_rows(chunk: Chunk, piece: Piece) -> Chunk:
+    """A row that lacks a key, such as its cluster, counts as one with a missing value."""
+    for argument, key in piece.keys.items():
+        if (missing := key.missing()) is None:
+            continue
+        counted = missing if piece.weights is None else missing & (piece.weights.as_doubles() != 0)
+        if not chunk.drop_missing and counted.any():
+            raise fault_error(
+                "missing", (argument, ""), piece.start + int(counted.argmax()), piece.origin
+            )
+        first, *others = chunk.y
+        assert isinstance(first, Column)
+        chunk = chunk._replace(y=(first.hiding(missing), *others))
+    return chunk
+
+
+def add_pieces(
+    tally: Tally | None,
+    pieces: Iterable[Piece],
+    formula: Formula | None,
+    drop_missing: bool,
+    threads: int,
+) -> Tally | None:
+    """The first pass over a source. `tally` is not changed."""
+    for piece in pieces:
+        # Columns that are all missing do not show their type, so the first real row settles it.
+        if tally is None or (tally.sums.rows == 0 and not isinstance(piece.x, Column)):
+            design, chunk = first_chunk(piece, formula, drop_missing)
+            sums, skipped = None, tally.dropped if tally else 0
+        else:
+            design, chunk = tally.design.learn(piece, drop_missing)
+            sums = tally.sums if design is tally.design else design.adopt(tally.sums, tally.design)
+            skipped = tally.skipped
+        try:
+            tally = Tally(
+                design, _core.accumulate(sums, without_unkeyed_rows(chunk, piece), threads), skipped
+            )
+        except _core.DataFault as fault:
+            raise explain(fault, design.describe, piece.start, piece.origin) from None
+    return tally

@@ -1,0 +1,325 @@
+"""The design whose predictors are a formula's terms: numbers, categories and their products."""
+
+import copy
+import functools
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from linfast import _core
+from linfast._data.chunk import Chunk, Codes, Column, Flags, Term
+from linfast._data.values import Labels, Values, as_labels, as_level, as_numbers
+from linfast._design.base import Coding, Design, Outcome, Piece, fault_error
+from linfast._errors import listed
+from linfast._formula.coding import Product, code_terms
+from linfast._formula.formula import Formula
+from linfast._formula.levels import Levels, check_level_count, check_not_numbers
+
+_UNSEEN = -2
+
+
+class _Grid(NamedTuple):
+    """What the core sums for a product: each combination of levels, times the numbers."""
+
+    categories: tuple[str, ...]
+    numbers: tuple[str, ...]
+
+
+class TermDesign(Design):
+    formula: Formula
+
+    def __init__(
+        self,
+        formula: Formula,
+        outcome: Outcome,
+        levels: dict[str, Levels],
+        seconds: tuple[str, ...],
+    ) -> None:
+        self.formula, self.outcome, self.levels, self.seconds = formula, outcome, levels, seconds
+        self.intercept = formula.intercept
+
+        # The sums serve a model with or without an intercept. Each category also has a grid of its
+        # own, which tells what levels occur. A sorted order lets any two such sums be merged.
+        products = [
+            p for intercept in (True, False) for p in code_terms(formula.terms, levels, intercept)
+        ]
+        grids = dict.fromkeys(
+            [*map(self._grid, products), *(_Grid((name,), ()) for name in levels)]
+        )
+        self._dense = [grid.numbers for grid in grids if not grid.categories]
+        self._grids = sorted(grid for grid in grids if grid.categories)
+        if levels:
+            self._dense.sort()
+
+    def _grid(self, product: Product) -> _Grid:
+        names = sorted(name for name, _ in product)
+        return _Grid(
+            tuple(n for n in names if n in self.levels),
+            tuple(n for n in names if n not in self.levels),
+        )
+
+    def _shape(self, grid: _Grid) -> tuple[int, ...]:
+        return tuple(len(self.levels[name]) for name in grid.categories)
+
+    def _with_levels(self, levels: dict[str, Levels]) -> "TermDesign":
+        if all(levels[name] is self.levels[name] for name in levels):
+            return self
+        design = copy.copy(self)
+        design.levels = levels
+        for grid in self._grids:
+            check_level_count(math.prod(design._shape(grid)), ":".join(grid.categories))
+        return design
+
+    def columns(self, with_targets: bool) -> list[str]:
+        return self.formula.columns(with_targets)
+
+    def _evaluate(self, piece: Piece, names: list[str]) -> dict[str, Values]:
+        if isinstance(piece.x, Column):
+            raise TypeError(
+                "This model finds its columns by name, so it needs a frame or a dict with"
+                f" {listed(self.columns(False))}, not an array."
+            )
+        return {name: self.formula.factors[name].evaluate(piece.x, piece.start) for name in names}
+
+    def learn(self, piece: Piece, drop_missing: bool) -> tuple[Design, Chunk]:
+        return self.learn_from(
+            piece, self._evaluate(piece, list(self.formula.factors)), drop_missing
+        )
+
+    def learn_from(
+        self, piece: Piece, values: dict[str, Values], drop_missing: bool
+    ) -> tuple[Design, Chunk]:
+        levels, codes = {}, {}
+        for name, known in self.levels.items():
+            labels = self._labels(name, values[name], piece)
+            if not self.formula.factors[name].categorical:
+                check_not_numbers(labels, name, piece.start)
+            levels[name], codes[name] = known.learn(labels, name)
+            if (allowed := self.formula.factors[name].levels) and (
+                odd := set(levels[name].values) - set(allowed)
+            ):
+                raise ValueError(
+                    f"{name} does not list the levels {listed(odd)}, which the data has."
+                )
+        design = self._with_levels(levels)
+        return design, design._chunk(piece, values, codes, True)._replace(drop_missing=drop_missing)
+
+    def _labels(self, name: str, values: Values, piece: Piece) -> Labels:
+        if isinstance(values, Labels):
+            return values
+        labels = as_labels(values)
+        if labels.values and all(isinstance(level, str) for level in self.levels[name].values):
+            raise TypeError(f"Column {name!r}{piece.origin} holds numbers, but it was text before.")
+        return labels
+
+    def encode(self, piece: Piece, coding: Coding, *, with_targets: bool, unseen: str) -> Chunk:
+        values = self._evaluate(
+            piece, list(self.formula.factors) if with_targets else self.formula.predictors
+        )
+        codes = {}
+        for name, levels in self.levels.items():
+            labels = self._labels(name, values[name], piece)
+            numbers = np.array(levels.numbers(map(as_level, labels.values)), np.int32)
+            numbers[~np.append(coding.present[name], False)[numbers]] = (
+                _UNSEEN if unseen == "raise" else -1
+            )
+            codes[name] = labels.look_up(numbers, -1, np.int32)
+            if _UNSEEN in numbers and (rows := np.flatnonzero(codes[name] == _UNSEEN)).size:
+                raise ValueError(
+                    f"{name} has the level {labels.values[labels.codes[rows[0]]]!r} in row"
+                    f" {piece.start + rows[0]}{piece.origin}, which the fit never saw. Pass"
+                    " unseen='nan' to get NaN for such rows."
+                )
+        return self._chunk(piece, values, codes, with_targets)._replace(layout=coding.layout)
+
+    def _chunk(
+        self, piece: Piece, values: dict[str, Values], codes: dict[str, Codes], with_targets: bool
+    ) -> Chunk:
+        @functools.cache
+        def product(names: tuple[str, ...]) -> Column:
+            columns = [
+                as_numbers(values[n], f"Column {n!r}{piece.origin}", piece.start) for n in names
+            ]
+            return columns[0] if len(columns) == 1 else _multiply(names, columns, piece)
+
+        @functools.cache
+        def cells(names: tuple[str, ...]) -> Codes:
+            cell = codes[names[0]]
+            for name in names[1:]:
+                cell = np.where(
+                    (cell | codes[name]) < 0,
+                    np.int32(-1),
+                    cell * np.int32(len(self.levels[name])) + codes[name],
+                )
+            return cell
+
+        keys = {
+            categories: key
+            for key, categories in enumerate(dict.fromkeys(g.categories for g in self._grids))
+        }
+        terms = tuple(
+            Term(
+                cells(grid.categories),
+                math.prod(self._shape(grid)),
+                keys[grid.categories],
+                product(grid.numbers) if grid.numbers else None,
+            )
+            for grid in self._grids
+        )
+        y: tuple[Column, ...] = ()
+        if with_targets:
+            y = tuple(product((name,)) for name in self.formula.targets) or self.outcome.take(
+                piece.y, piece.origin
+            )
+        return Chunk(piece.rows, tuple(map(product, self._dense)), y, piece.weights, True, terms)
+
+    def joined(self, other: Design) -> Design:
+        if not isinstance(other, TermDesign):
+            return other.joined(self)
+        if self._signature() != other._signature():
+            raise ValueError(
+                "These Moments cannot be merged: their formulas, or the types of their columns,"
+                " differ."
+            )
+        theirs = other.levels
+        return self._with_levels(
+            {
+                name: ours.including(theirs[name].values, theirs[name].declared, name)
+                for name, ours in self.levels.items()
+            }
+        )
+
+    def _signature(self) -> tuple[Any, ...]:
+        return (
+            sorted(self._dense),
+            self._grids,
+            self.formula.targets,
+            self.outcome.width,
+            self.intercept,
+        )
+
+    def adopt(self, sums: _core.Moments, theirs: Design) -> _core.Moments:
+        assert isinstance(theirs, TermDesign)
+        self.outcome.check_order(theirs.outcome)
+        if theirs._dense != self._dense:
+            return sums.arranged(
+                [self._dense.index(names) for names in theirs._dense], len(self._dense)
+            )
+        moved = {name: self.levels[name].numbers(old.values) for name, old in theirs.levels.items()}
+        return sums.renumbered(
+            [self._cells(grid, moved).ravel() for grid in self._grids],
+            [math.prod(self._shape(grid)) for grid in self._grids],
+        )
+
+    def _cells(self, grid: _Grid, numbers: Mapping[str, list[int]]) -> Any:
+        """The cells at which some levels of each category meet, with an axis for each category."""
+        everything = np.arange(math.prod(self._shape(grid))).reshape(self._shape(grid))
+        return everything[np.ix_(*(np.array(numbers[name], np.intp) for name in grid.categories))]
+
+    def code(self, sums: _core.Moments, intercept: bool) -> tuple[Coding, _core.Moments]:
+        totals = dict(zip(self._grids, sums.level_totals(), strict=False))
+        present = {
+            name: totals.get(_Grid((name,), ()), np.zeros(len(known))) > 0
+            for name, known in self.levels.items()
+        }
+        sizes = [len(self._dense), *(math.prod(self._shape(grid)) for grid in self._grids)]
+        starts = dict(zip(self._grids, itertools.accumulate(sizes), strict=False))
+        dense = {numbers: j for j, numbers in enumerate(self._dense)}
+
+        names: list[str] = []
+        layout = np.full(sum(sizes), -1, np.intp)
+        for product in code_terms(self.formula.terms, self.levels, intercept):
+            grid = self._grid(product)
+            chosen = {
+                name: self._coded_levels(name, present[name], reduced)
+                for name, reduced in product
+                if name in self.levels
+            }
+            if grid.categories:  # the first factor varies fastest
+                axes = [grid.categories.index(name) for name in reversed(chosen)]
+                sources = starts[grid] + self._cells(grid, chosen).transpose(axes).ravel()
+            else:
+                sources = np.array([dense[grid.numbers]])
+            layout[sources] = len(names) + np.arange(len(sources))
+            parts = [
+                (
+                    [f"{name}[{'T.' * reduced}{self.levels[name].values[n]}]" for n in chosen[name]]
+                    if name in chosen
+                    else [name]
+                )
+                for name, reduced in product
+            ]
+            names += (":".join(reversed(words)) for words in itertools.product(*reversed(parts)))
+        if not self.levels and (layout == np.arange(len(names))).all():
+            return Coding(names), sums
+        return Coding(names, layout, present), sums.arranged(layout, len(names))
+
+    def _coded_levels(self, name: str, present: Flags, reduced: bool) -> list[int]:
+        factor, levels = self.formula.factors[name], self.levels[name]
+        order = (Levels(levels.values, factor.levels) if factor.levels else levels).in_order(
+            present
+        )
+        if factor.base is None or not order:
+            return order[reduced:]
+        (base,) = levels.numbers([factor.base])
+        if base not in order:
+            raise ValueError(
+                f"The base level of {name} has no rows. The levels are"
+                f" {listed(levels.values[n] for n in order)}."
+            )
+        return [number for number in order if number != base or not reduced]
+
+    def describe(self, column: int) -> tuple[str, str]:
+        target = column - len(self._dense)
+        if 0 <= target < self.outcome.width and not self.formula.targets:
+            return self.describe_target(target)
+        products = [
+            *self._dense,
+            *((label,) for label in self.outcome.labels),
+            *(g.categories + g.numbers for g in self._grids),
+        ]
+        return "The data" if self.formula.targets else "X", f"column {':'.join(products[column])!r}"
+
+    def describe_without_targets(self, column: int) -> tuple[str, str]:
+        return self.describe(column + self.outcome.width * (column >= len(self._dense)))
+
+    def state(self) -> dict[str, Any]:
+        levels = [[name, known.values, known.declared] for name, known in self.levels.items()]
+        return {
+            "formula": self.formula.state(),
+            "outcome": self.outcome,
+            "levels": levels,
+            "seconds": self.seconds,
+        }
+
+    @staticmethod
+    def restore(state: dict[str, Any]) -> "TermDesign":
+        levels = {name: Levels(values, declared) for name, values, declared in state["levels"]}
+        return TermDesign(
+            Formula.restore(state["formula"]),
+            Outcome.restore(state["outcome"]),
+            levels,
+            tuple(state["seconds"]),
+        )
+
+
+def _multiply(names: tuple[str, ...], columns: list[Column], piece: Piece) -> Column:
+    arrays = [column.as_doubles() for column in columns]
+    with np.errstate(all="ignore"):
+        product = functools.reduce(np.multiply, arrays)
+        if np.isfinite(product.sum()):
+            return Column(product)
+    for name, array in zip(
+        names, arrays, strict=True
+    ):  # times zero, an infinity would pass as missing
+        if (infinite := np.isinf(array)).any():
+            raise fault_error(
+                "infinite",
+                ("The data", f"column {name!r}"),
+                piece.start + int(infinite.argmax()),
+                piece.origin,
+            )
+    return Column(product)

@@ -1,0 +1,1 @@
+"""Formulas: their terms, and the safe evaluation of their expressions."""

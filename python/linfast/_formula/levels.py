@@ -1,0 +1,97 @@
+"""The levels of a category, discovered as the rows go by."""
+
+import itertools
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from linfast._data.chunk import Codes, Flags
+from linfast._data.values import Labels, Level, as_level
+
+MAX_LEVELS = 10_000
+
+_NUMBER = re.compile(r"\s*[-+\u2212(]?[$€£]?\s?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)-]?\s*")
+
+
+def looks_numeric(value: Any) -> bool:
+    """Whether this is a number, or text that spells one in some convention."""
+    return (
+        bool(_NUMBER.fullmatch(value)) if isinstance(value, str) else isinstance(value, int | float)
+    )
+
+
+def _sort_key(level: Level) -> tuple[bool, Any]:
+    return isinstance(level, str), level
+
+
+class Levels:
+    """Immutable. A level's number is its position in `values`, and never changes."""
+
+    def __init__(self, values: Iterable[Level] = (), declared: Iterable[Level] = ()) -> None:
+        self.values = list(values)
+        self.declared = list(declared)  # the user's order, if it is not the sorted one
+        self._numbers = {value: number for number, value in enumerate(self.values)}
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def numbers(self, values: Iterable[Level], default: int = -1) -> list[int]:
+        return [self._numbers.get(value, default) for value in values]
+
+    def including(self, values: Iterable[Level], declared: list[Level], name: str) -> "Levels":
+        new = [value for value in dict.fromkeys(values) if value not in self._numbers]
+        if not new and (self.declared or not declared):
+            return self
+        check_level_count(len(self) + len(new), name)
+        return Levels(self.values + new, self.declared or declared)
+
+    def learn(self, labels: Labels, name: str) -> tuple["Levels", Codes]:
+        """These levels and the new ones among the labels, and each row's number."""
+        if len(labels.values) > MAX_LEVELS:
+            check_level_count(int(labels.used().sum()), name)
+        values, known = list(map(as_level, labels.values)), self
+        if -1 in self.numbers(values):
+            ordered = labels.ordered and values != sorted(values, key=_sort_key)
+            known = self.including(
+                itertools.compress(values, labels.used()), values if ordered else [], name
+            )
+        return known, labels.look_up(known.numbers(values), -1, np.int32)
+
+    def in_order(self, present: Flags) -> list[int]:
+        """The numbers of the levels that are present: declared ones first, then the rest sorted."""
+        place = {value: position for position, value in enumerate(self.declared)}
+        return sorted(
+            np.flatnonzero(present).tolist(),
+            key=lambda n: (place.get(self.values[n], len(place)), _sort_key(self.values[n])),
+        )
+
+
+def check_level_count(count: int, name: str) -> None:
+    if count > MAX_LEVELS:
+        raise ValueError(
+            f"{name!r} has more than {MAX_LEVELS:,} levels, the most that a category or an "
+            "interaction can have. If it is an identifier, leave it out, or pass it as cluster."
+        )
+
+
+def check_not_numbers(labels: Labels, name: str, first_row: int) -> None:
+    """Refuses text that is mostly numbers, unless it is all plain codes such as "02134"."""
+    sample = labels.values[:1000]
+    numeric = list(filter(looks_numeric, sample))
+    if (
+        labels.declared
+        or 2 * len(numeric) <= len(sample)
+        or all(isinstance(v, str) and v.isdecimal() for v in sample)
+    ):
+        return
+    strays = [not looks_numeric(value) for value in labels.values]
+    if not any(strays):
+        strays = [isinstance(value, str) and not value.isdecimal() for value in labels.values]
+    row = int(labels.look_up(strays, False, bool).argmax())
+    raise ValueError(
+        f"Column {name!r} looks like numbers, but row {first_row + row} holds the text "
+        f"{labels.values[labels.codes[row]]!r}. Convert it to numbers or, if it is a category, "
+        f"give it a categorical type or write C({name}) in a formula."
+    )

@@ -1,0 +1,171 @@
+"""What every linear fit has: coefficients, and predictions from them."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+
+from linfast import _core
+from linfast._data.chunk import Array, Chunk, Doubles
+from linfast._design.base import Coding, Design, Piece, explain
+from linfast._design.numeric import NumericDesign
+from linfast._design.tally import restore_design
+from linfast._errors import check_choice
+from linfast._results.storage import Storable
+from linfast._settings import check_threads
+from linfast._sources.source import open_new_data, request_for
+
+
+def frozen(array: Array) -> Doubles:
+    array.flags.writeable = False
+    return array
+
+
+class LinearFit(Storable):
+    """Immutable, and holds no rows. With several targets, arrays have one column a target."""
+
+    _design: Design
+    _coding: Coding
+    _has_intercept: bool
+    _threads: int
+    _model: _core.LinearModel
+    n: int
+    n_dropped: int
+
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        raise AttributeError(f"A fit is immutable: {name} cannot be changed.")
+
+    __delattr__ = __setattr__
+
+    def _per_target(self, values: Array) -> Any:
+        """A number for each target, or just the number if y had one dimension."""
+        return float(values[0]) if self._design.outcome.flat else frozen(values)
+
+    def _columns_of(self, table: Array) -> Doubles:
+        """A column for each target, or just the column if y had one dimension."""
+        return frozen(table[:, 0] if self._design.outcome.flat else table)
+
+    @cached_property
+    def _table(self) -> Doubles:
+        return self._model.coefficients()
+
+    @cached_property
+    def _coef(self) -> Doubles:
+        return self._table[1 - self._has_intercept :]
+
+    @property
+    def names(self) -> list[str]:
+        """Of the coefficients."""
+        return ["Intercept"] * self._has_intercept + self._coding.predictor_names(
+            len(self._table) - 1
+        )
+
+    @property
+    def coef(self) -> Doubles:
+        """The intercept, if there is one, and then the slopes."""
+        return self._columns_of(self._coef)
+
+    @property
+    def intercept(self) -> Any:
+        """Zero if none was fitted."""
+        return self._per_target(self._table[0])
+
+    @property
+    def slopes(self) -> Doubles:
+        return self._columns_of(self._table[1:])
+
+    def predict(self, X: Any, *, unseen: str = "raise", threads: int | None = None) -> Doubles:
+        """The fitted value of each row, or NaN if the row has a missing value.
+
+        A category's level that the fit never saw is an error, or NaN with `unseen="nan"`.
+        """
+        count, design = self._thread_count(threads), self._design
+        flat = design.outcome.flat
+        if (
+            type(X) is np.ndarray
+            and type(design) is NumericDesign
+            and X.shape[1:] == (design.width,)
+            and X.dtype.kind == "f"
+        ):
+            try:  # skips the cost of a source, which exceeds that of a few rows
+                return self._model.evaluate(Chunk(len(X), (X,), (), None, True), flat, count)
+            except _core.DataFault as fault:
+                raise explain(fault, design.describe) from None
+        return self._collect(
+            self._map(lambda chunk, _: self._model.evaluate(chunk, flat, count), X, unseen=unseen)
+        )
+
+    def residuals(
+        self, X: Any, y: Any = None, *, unseen: str = "raise", threads: int | None = None
+    ) -> Doubles:
+        """y less the fitted value, unweighted. A formula's fit finds y in the data."""
+        count, flat = self._thread_count(threads), self._design.outcome.flat
+        return self._collect(
+            self._map(
+                lambda chunk, _: self._model.evaluate(chunk, flat, count),
+                X,
+                y,
+                with_targets=True,
+                unseen=unseen,
+            )
+        )
+
+    def _thread_count(self, threads: int | None) -> int:
+        return self._threads if threads is None else check_threads(threads)
+
+    def _map(
+        self,
+        compute: Callable[[Chunk, Piece], Any],
+        x: Any,
+        y: Any = None,
+        *,
+        with_targets: bool = False,
+        unseen: str,
+        per_row: dict[str, Any] | None = None,
+    ) -> Iterator[Any]:
+        """compute(chunk, piece) for each piece of new data."""
+        check_choice("unseen", unseen, ("raise", "nan"))
+        design = self._design
+        if y is not None and design.formula and design.formula.targets:
+            raise TypeError("A formula's fit finds y in the data. Pass the data alone.")
+        request = request_for(design.formula, with_targets, self._threads)._replace(
+            columns=design.columns(with_targets)
+        )
+        for piece in open_new_data(x, y, per_row or {}).pieces(request):
+            try:
+                yield compute(
+                    design.encode(piece, self._coding, with_targets=with_targets, unseen=unseen),
+                    piece,
+                )
+            except _core.DataFault as fault:
+                describe = design.describe if with_targets else design.describe_without_targets
+                raise explain(fault, describe, piece.start, piece.origin) from None
+
+    def _collect(self, results: Iterator[Doubles]) -> Doubles:
+        outcome = self._design.outcome
+        parts = list(results) or [np.zeros(0 if outcome.flat else (0, outcome.width))]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "design": self._design.state(),
+            "coding": self._coding.state(),
+            "intercept": self._has_intercept,
+            "model": self._model.state(),
+            "n": self.n,
+            "n_dropped": self.n_dropped,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        vars(self).update(
+            _design=restore_design(state["design"]),
+            _coding=Coding.restore(state["coding"]),
+            _has_intercept=bool(state["intercept"]),
+            _threads=0,
+            _model=_core.LinearModel.restore(state["model"]),
+            n=int(state["n"]),
+            n_dropped=int(state["n_dropped"]),
+        )
+        if self._coef.shape != (len(self.names), self._design.outcome.width):
+            raise ValueError("the coefficients do not match their names")

@@ -1,0 +1,1 @@
+"""Sources: the user's data, in whatever container, as a stream of pieces."""

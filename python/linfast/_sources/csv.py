@@ -1,0 +1,228 @@
+"""CSV files. DuckDB parses them, and is told the layout and the types.
+
+Left to guess, it would round a late 1.5 in a column of whole numbers, miss quotes that start late,
+and take a title or a ragged row for the header.
+"""
+
+import collections
+import csv
+import dataclasses
+import glob
+import gzip
+import io
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from linfast import _core
+from linfast._data.tables import ArrowTable, Table
+from linfast._data.values import Labels, Values
+from linfast._errors import check_choice, listed, require
+from linfast._sources.csv_types import (
+    STRAY_ADVICE,
+    Conventions,
+    Reading,
+    choose_reading,
+    decimal_mark,
+    quote_text,
+    to_label,
+)
+from linfast._sources.readers import Request
+
+_HEAD_CHARACTERS = 1 << 16
+_HEAD_LINES = 50
+_CODECS = {"utf-8": "utf-8-sig", "utf-16": "utf-16", "latin-1": "latin-1"}
+
+
+@dataclasses.dataclass(frozen=True)
+class CSV:
+    """A CSV file, or a glob of them, with what the file itself cannot tell.
+
+    `decimal` is "." or ","; the other is then the thousands separator. `encoding` is "utf-8",
+    "utf-16" or "latin-1". `missing` lists what stands for a missing value, beside an empty cell.
+    """
+
+    path: str | os.PathLike[str]
+    _: dataclasses.KW_ONLY
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    missing: Sequence[str] = ("NA", "N/A", "#N/A", "NULL", "NaN")
+
+    def __post_init__(self) -> None:
+        check_choice("decimal", self.decimal or ".", (".", ","))
+        check_choice("encoding", self.encoding, tuple(_CODECS))
+        if isinstance(self.missing, str):
+            object.__setattr__(self, "missing", (self.missing,))
+
+
+class _Layout:
+    """Where the table lies in the first lines of a file, supposing one separator."""
+
+    def __init__(self, lines: list[str], separator: str) -> None:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        numbered = [(reader.line_num, row) for row in reader]
+        widths = collections.Counter(len(row) for _, row in numbered if any(row))
+        width = max(widths, key=lambda w: (w > 1, widths[w]), default=0)
+        full = [k for k, (_, row) in enumerate(numbered) if len(row) == width]
+        columns_in_use = sum(any(numbered[k][1][j] for k in full) for j in range(width))
+
+        def is_header(
+            row: list[str],
+        ) -> bool:  # a title fills few cells; an index column has no name
+            filled = sum(map(bool, row))
+            return 2 * filled > columns_in_use or (filled == 1 and all(row[1:]) and width > 1)
+
+        header = next((k for k in full if is_header(numbered[k][1])), None)
+        self.separator = separator
+        self.names = [] if header is None else [name.strip() for name in numbered[header][1]]
+        self.skipped_lines = numbered[header - 1][0] if header else 0
+        self.rows = [numbered[k][1] for k in full if header is not None and k > header]
+        self.merit = (len(self.names) > 1, len(self.rows))
+
+
+class CsvFile:
+    def __init__(self, path: str, options: CSV | None = None) -> None:
+        self._duckdb = require("duckdb", "frames", "Reading CSV")
+        require("pyarrow", "frames", "Reading CSV")
+        self._path, self._options = path, options or CSV(path)
+        self._missing = {"", *self._options.missing}
+        self._compressed = path.lower().endswith(".gz")
+        try:
+            with (
+                self._open() as raw,
+                io.TextIOWrapper(raw, _CODECS[self._options.encoding], newline="") as text,
+            ):
+                lines = text.readlines(_HEAD_CHARACTERS)
+                lines += (text.readline() for _ in range(_HEAD_LINES - len(lines)))
+        except UnicodeError:
+            raise self._wrong_encoding() from None
+        layouts = (_Layout(lines[:_HEAD_LINES], separator) for separator in "\t;|,")
+        self._layout = _Layout(lines, max(layouts, key=lambda layout: layout.merit).separator)
+        if not self._layout.names:
+            raise ValueError("it has no header row.")
+
+    def _open(self) -> Any:
+        return (gzip.open if self._compressed else open)(self._path, "rb")
+
+    def _wrong_encoding(self) -> ValueError:
+        return ValueError(
+            f"it is not {self._options.encoding} text. Save it as UTF-8, or name its encoding: "
+            "lf.CSV(path, encoding='latin-1'), or --encoding on the command line."
+        )
+
+    def names(self) -> list[str]:
+        return [name for name in self._layout.names if name]
+
+    def tables(self, request: Request, batch_rows: int) -> Iterator[Table]:
+        if self._compressed:  # DuckDB does not check the checksum
+            with self._open() as file:
+                while file.read(1 << 22):
+                    pass
+        settings = {
+            "autoinstall_known_extensions": False,
+            "threads": request.threads or _core.default_threads(),
+        }
+        try:
+            with self._duckdb.connect(config=settings) as database:
+                database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+                readings = self._readings(database, request)
+                for batch in database.sql(self._query(readings)).to_arrow_reader(batch_rows):
+                    table = _CsvTable(batch.rename_columns(request.columns))
+                    table.label_rules = {
+                        self._layout.names[j]: (r.decimal, self._missing)
+                        for j, r in readings.items()
+                        if r.is_label
+                    }
+                    yield table
+        except (self._duckdb.Error, OSError) as error:
+            raise self._explain(str(error)) from error
+
+    def _readings(self, database: Any, request: Request) -> dict[int, Reading]:
+        """How to read each of the requested columns, by its position."""
+        names, layout = self._layout.names, self._layout
+        if repeated := [name for name in request.columns or () if names.count(name) > 1]:
+            raise ValueError(f"it has more than one column named {listed(repeated)}.")
+        proven = decimal_mark({cell.strip() for row in layout.rows[:200] for cell in row})
+        conventions = Conventions(self._missing, self._options.decimal, proven, layout.separator)
+        readings = {}
+        for name in request.columns or ():
+            j = names.index(name)
+            cells = [row[j] for row in layout.rows]
+            if all(cell.strip() in self._missing for cell in cells):
+                first_values = (
+                    f"SELECT c{j} FROM {self._source({})} WHERE trim(c{j}) <> '' LIMIT 1000"
+                )
+                cells += (cell for (cell,) in database.sql(first_values).fetchall())
+            readings[j] = choose_reading(f"c{j}", name, cells, conventions, name in request.labels)
+        return readings
+
+    def _source(self, readings: dict[int, Reading]) -> str:
+        layout = self._layout
+        types = {j: reading.stored for j, reading in readings.items()}
+        columns = ", ".join(f"c{j}: '{types.get(j, 'VARCHAR')}'" for j in range(len(layout.names)))
+        return (
+            f"read_csv({quote_text(glob.escape(os.path.abspath(self._path)))}, columns ="
+            f" {{{columns}}}, auto_detect = false, header = true, skip = {layout.skipped_lines},"
+            f" delim = '{layout.separator}', quote = '\"', escape = '\"', nullstr ="
+            f" [{', '.join(map(quote_text, sorted(self._missing)))}], encoding ="
+            f" '{self._options.encoding}', compression ="
+            f" '{'gzip' if self._compressed else 'none'}', hive_partitioning = false, buffer_size ="
+            f" {1 << 22})"
+        )
+
+    def _query(self, readings: dict[int, Reading]) -> str:
+        query = (
+            f"SELECT {', '.join(reading.sql for reading in readings.values())} FROM"
+            f" {self._source(readings)}"
+        )
+        if all(map(any, self._layout.rows)):
+            return query
+        cells = ", ".join(f"c{j}" for j in range(len(self._layout.names)))
+        return (  # a spreadsheet saves a blank row as separators
+            f"{query} WHERE concat({cells}) <> ''"
+        )
+
+    def _explain(self, message: str) -> ValueError:
+        if "Invalid unicode" in message:
+            return self._wrong_encoding()
+        line = re.search(r"Line: (\d+)", message)
+        where = f"line {line[1]}" if line else "a line"
+        if cell := re.search(r'column "c(\d+)"\. Could not convert string "(.*)" to', message):
+            name = self._layout.names[int(cell[1])]
+            return ValueError(
+                f"column {name!r} holds numbers, but {where} has {cell[2]!r}. {STRAY_ADVICE}"
+            )
+        if cells := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
+            relation = "fewer" if int(cells[2]) < int(cells[1]) else "more"
+            return ValueError(
+                f"{where} has {relation} than the header's {cells[1]} cells. The file may be cut"
+                " off or damaged."
+            )
+        return ValueError(
+            " ".join(message.partition("Possible")[0].split()).removeprefix("Invalid Input Error: ")
+        )
+
+
+class _CsvTable(ArrowTable):
+    """Tidies each distinct label once, and not each cell."""
+
+    label_rules: dict[str, tuple[str | None, set[str]]]
+
+    def pieces(self, names: Sequence[str], computed: bool) -> Iterator[Table]:
+        yield self
+
+    def column(self, name: str) -> Values:
+        values = super().column(name)
+        if not isinstance(values, Labels):
+            return values
+        decimal, missing = self.label_rules[name]
+        labels = [to_label(text, decimal, missing) for text in values.values]
+        if None not in labels:
+            return values._replace(values=labels)
+        codes = values.look_up(
+            [-1 if label is None else k for k, label in enumerate(labels)], -1, np.int32
+        )
+        return Labels(codes, ["" if label is None else label for label in labels])

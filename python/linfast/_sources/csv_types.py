@@ -1,0 +1,155 @@
+"""Decides from a CSV column's first cells what it holds. Where they do not tell, it refuses."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from linfast._data.values import Level
+from linfast._formula.levels import looks_numeric
+
+# These patterns mean the same to Python and to DuckDB.
+_WHOLE = r"[-+]?[0-9]+"
+_PLAIN = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]?(?i:inf|infinity|nan)"
+_ISO_TIME = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?"
+_ANY_DATE = (
+    r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?[- ][A-Z][a-z]{2,8}[- ]\d{2,4}|[A-Z][a-z]{2,8} \d\d?,"
+    r" \d{4})([ T].*)?"
+)
+_SPACES = " \u00a0\u202f'"
+_OTHER_MARK = {".": ",", ",": "."}
+
+STRAY_ADVICE = (
+    "Correct it or, if it marks a missing value, pass lf.CSV(path, missing=[...]), "
+    "or --missing on the command line."
+)
+
+
+def _number_pattern(decimal: str) -> str:
+    grouped = f"[1-9][0-9]{{0,2}}([{_OTHER_MARK[decimal]}{_SPACES}][0-9]{{3}})+"
+    return (
+        f"[-+\u2212]?(({grouped}|[0-9]+)([{decimal}][0-9]*)?|[{decimal}][0-9]+)([eE][-+]?[0-9]+)?"
+    )
+
+
+_NUMBERS = {decimal: re.compile(_number_pattern(decimal)) for decimal in _OTHER_MARK}
+
+
+class Reading(NamedTuple):
+    stored: str  # the type that the parser gives the cells
+    sql: str  # what to make of them
+    is_label: bool = False
+    decimal: str | None = None  # of labels that are numbers
+
+
+def quote_text(text: str) -> str:
+    """As an SQL string."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that the cells prove, if they prove just one. "1,234" proves none."""
+    marks = (
+        [mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(cell)] for cell in cells
+    )
+    proven = {found[0] for found in marks if len(found) == 1}
+    return proven.pop() if len(proven) == 1 else None
+
+
+def _to_plain(text: str, decimal: str) -> str:
+    return text.translate(str.maketrans(decimal + "\u2212", ".-", _OTHER_MARK[decimal] + _SPACES))
+
+
+def to_label(cell: str, decimal: str | None, missing: set[str]) -> Level | None:
+    """Numbers become numbers if `decimal` is given, so that they sort and match as such."""
+    text = cell.strip()
+    if text in missing:
+        return None
+    if decimal is None or not _NUMBERS[decimal].fullmatch(text) or re.match(r"0\d", text):
+        return text
+    plain = _to_plain(text, decimal)
+    return int(plain) if re.fullmatch(_WHOLE, plain) else float(plain)
+
+
+def _mostly(test: Callable[[str], object], values: list[str]) -> bool:
+    return 2 * sum(bool(test(value)) for value in values) > len(values)
+
+
+def _all_match(pattern: str, cells: Iterable[str]) -> bool:
+    return all(map(re.compile(pattern).fullmatch, cells))
+
+
+class Conventions(NamedTuple):
+    """What holds for the whole file."""
+
+    missing: set[str]
+    chosen_mark: str | None  # by the user
+    proven_mark: str | None  # by the first rows of all the columns
+    separator: str
+
+
+def choose_reading(
+    column: str, name: str, cells: list[str], file: Conventions, as_label: bool
+) -> Reading:
+    """`column` is the SQL name of the column that the user knows as `name`."""
+    values = list(
+        dict.fromkeys(text for cell in cells if (text := cell.strip()) not in file.missing)
+    )
+    is_numeric = _mostly(lambda v: looks_numeric(v) or re.fullmatch(_PLAIN, v), values)
+    mark = file.chosen_mark or decimal_mark(values) or file.proven_mark
+    if as_label:
+        return Reading("VARCHAR", column, True, (mark or ".") if is_numeric else None)
+
+    def checked(pattern: str, kind: str, conversion: str) -> Reading:
+        cell = f"trim({column}, ' ' || chr(9) || chr(160))"
+        complaint = quote_text(f"column {name!r} holds {kind}, but a later row has '")
+        return Reading(
+            "VARCHAR",
+            f"CASE WHEN {column} IS NULL OR {cell} IN ({', '.join(map(quote_text, file.missing))})"
+            f" THEN NULL WHEN regexp_full_match({cell}, {quote_text(pattern)}) THEN"
+            f" {conversion.format(cell)} ELSE error({complaint} || {cell} || ''' in another form."
+            " Correct that cell.') END",
+        )
+
+    if values and _all_match("(?i)true|false", values):
+        return checked("(?i)true|false", "truth values", "CAST({} AS BOOLEAN)")
+    if values and _all_match(_ISO_TIME, values):
+        return checked(_ISO_TIME, "dates", "CAST({} AS TIMESTAMPTZ)")
+    if _mostly(re.compile(_ANY_DATE).fullmatch, values):
+        odd = next(v for v in values if not re.fullmatch(_ISO_TIME, v))
+        raise ValueError(
+            f"column {name!r} holds dates, but {odd!r} is not written as year-month-day, the one "
+            f"order that is certain. Save it so, or write C({name}) for a category."
+        )
+    if values and not is_numeric:
+        return Reading("VARCHAR", column, True)
+
+    mark = mark or _assume_mark(name, values, file.separator)
+    if _all_match(_WHOLE, values) and any(2**53 < abs(int(v)) < 2**63 for v in values):
+        return checked(_WHOLE, "whole numbers", "CAST({} AS BIGINT)")
+    if mark == "." and _all_match(
+        _PLAIN, (cell for cell in set(cells) if cell not in file.missing)
+    ):
+        return Reading("DOUBLE", column)
+    if odd := next((v for v in values if not _NUMBERS[mark].fullmatch(v)), ""):
+        raise ValueError(
+            f"column {name!r} holds numbers, but also {odd!r}. {STRAY_ADVICE} For a category, write"
+            f" C({name})."
+        )
+    characters = quote_text(mark + "\u2212" + _OTHER_MARK[mark] + _SPACES)
+    return checked(
+        _NUMBERS[mark].pattern, "numbers", f"CAST(translate({{}}, {characters}, '.-') AS DOUBLE)"
+    )
+
+
+def _assume_mark(name: str, values: list[str], separator: str) -> str:
+    """A point, unless a value could be read either way. Semicolons come with either mark."""
+    for value in values:
+        if all(p.fullmatch(value) for p in _NUMBERS.values()) and (
+            "," in value or ("." in value and separator == ";")
+        ):
+            raise ValueError(
+                f"in column {name!r}, {value!r} may have a decimal mark or a thousands separator."
+                " Say which mark is the decimal one: lf.CSV(path, decimal=','), or --decimal on"
+                " the command line."
+            )
+    return "."

@@ -1,0 +1,264 @@
+"""The one way in for data: any container becomes a stream of pieces."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from linfast._data.chunk import Column
+from linfast._data.tables import Table, as_table, check_indexes, is_instance, series_name, to_values
+from linfast._data.values import Values, as_numbers
+from linfast._design.base import Piece, Targets
+from linfast._formula.formula import Formula
+from linfast._sources.csv import CSV
+from linfast._sources.files import FileReader
+from linfast._sources.progress import with_progress
+from linfast._sources.readers import (
+    ArrowStreamReader,
+    Part,
+    PartsReader,
+    PolarsLazyReader,
+    Reader,
+    Request,
+)
+
+# An array is cut only so that a long pass can show progress.
+_ARRAY_PIECE_VALUES = 1 << 29
+
+
+class Source:
+    """A reader's rows, joined with the arguments that have a value for each row."""
+
+    def __init__(self, reader: Reader, per_row: Mapping[str, Any], progress: bool | None) -> None:
+        self.reader, self._progress = reader, progress
+        self.named = {argument: data for argument, data in per_row.items() if isinstance(data, str)}
+        self._arrays = {
+            argument: _one_column(data, argument)
+            for argument, data in per_row.items()
+            if data is not None and argument not in self.named
+        }
+        if reader.rows is not None:
+            self._check_lengths(reader.rows)
+
+    def _check_lengths(self, rows: int, more: bool = False) -> None:
+        for argument, values in self._arrays.items():
+            if values.rows < rows or (values.rows > rows and not more):
+                raise ValueError(
+                    f"{argument} has {values.rows:,} rows, but the data has"
+                    f" {'at least ' * more}{rows:,}."
+                )
+
+    def require_replayable(self, purpose: str) -> None:
+        if not self.reader.replayable:
+            raise TypeError(
+                f"{purpose} reads the data more than once, but this is an iterator or stream that"
+                " can be read only once. Pass a list, a file, or an object whose __iter__ starts"
+                " afresh."
+            )
+
+    def pieces(self, request: Request) -> Iterator[Piece]:
+        if self.named and request.columns is not None:
+            keys = [name for argument, name in self.named.items() if argument != "weights"]
+            columns = list(dict.fromkeys([*request.columns, *self.named.values()]))
+            request = request._replace(
+                columns=columns, labels=request.labels | (set(keys) - set(request.columns))
+            )
+        return with_progress(self._pieces(request), self.reader.rows, self._progress)
+
+    def _pieces(self, request: Request) -> Iterator[Piece]:
+        done = 0
+        for part in self.reader.parts(request):
+            whole = _adapt(part)
+            start = 0
+            for x in _cut(whole.x, request):
+                stop = start + x.rows
+                piece = (
+                    whole._replace(x=x) if x.rows == whole.rows else _slice(whole, x, start, stop)
+                )
+                if self._arrays or self.named:
+                    self._check_lengths(done + x.rows, more=True)
+                    piece = self._attach(piece, done)
+                yield piece
+                start, done = stop, done + x.rows
+        self._check_lengths(done)
+
+    def _attach(self, piece: Piece, done: int) -> Piece:
+        keys = {
+            argument: values.slice(done, done + piece.rows)
+            for argument, values in self._arrays.items()
+        }
+        for argument, name in self.named.items():
+            if not isinstance(piece.x, Table) or piece.y is not None:
+                raise TypeError(
+                    f"{argument} can be a column name only with a formula. Pass the column itself."
+                )
+            keys[argument] = piece.x.column(name)
+        if "weights" not in keys:
+            return piece._replace(keys=keys)
+        if piece.weights is not None:
+            raise ValueError("The chunks have their own weights, so weights= cannot be given too.")
+        return piece._replace(
+            weights=as_numbers(keys.pop("weights"), "weights", piece.start), keys=keys
+        )
+
+
+def _one_column(data: Any, what: str) -> Values:
+    values = to_values(data, what)
+    if isinstance(values, Column) and values.values.ndim != 1:
+        raise ValueError(f"{what} must have one dimension, but has shape {values.values.shape}.")
+    return values
+
+
+def _adapt(part: Part) -> Piece:
+    origin = part.origin
+    table = as_table(part.x)
+    if table is None and (name := series_name(part.x)):
+        table = as_table({name: part.x})
+    x = table or as_numbers(to_values(part.x, f"X{origin}"), f"X{origin}")
+    y = None if part.y is None else _targets(part.y, f"y{origin}")
+    weights = (
+        None
+        if part.weights is None
+        else as_numbers(_one_column(part.weights, f"weights{origin}"), f"weights{origin}")
+    )
+    for what, column in (("y", y and y.columns[0]), ("weights", weights)):
+        if column is not None and column.rows != x.rows:
+            raise ValueError(f"X{origin} has {x.rows:,} rows, but {what} has {column.rows:,}.")
+    if origin:
+        check_indexes({f"X{origin}": part.x, "y": part.y, "weights": part.weights})
+    return Piece(x.rows, x, y, weights, {}, part.start, origin)
+
+
+def _targets(y: Any, what: str) -> Targets:
+    if table := as_table(y):
+        columns = tuple(
+            as_numbers(table.column(name), f"Column {name!r} of {what}") for name in table.names
+        )
+        targets = Targets(columns, tuple(table.names), False)
+    else:
+        column, name = as_numbers(to_values(y, what), what), series_name(y)
+        targets = Targets((column,), (name,) if name else None, column.values.ndim == 1)
+    if targets.width == 0:
+        raise ValueError(f"{what} has no columns.")
+    return targets
+
+
+def _cut(x: Column | Table, request: Request) -> Iterable[Column | Table]:
+    if isinstance(x, Table):
+        names = x.names if request.columns is None else request.columns
+        x.check(names)
+        return x.pieces(names, request.computes)
+    step = max(1, _ARRAY_PIECE_VALUES // max(1, x.width))
+    return (
+        (x,)
+        if x.rows <= step
+        else (x.slice(start, start + step) for start in range(0, x.rows, step))
+    )
+
+
+def _slice(whole: Piece, x: Column | Table, start: int, stop: int) -> Piece:
+    y = whole.y and whole.y._replace(
+        columns=tuple(column.slice(start, stop) for column in whole.y.columns)
+    )
+    weights = whole.weights and whole.weights.slice(start, stop)
+    return Piece(x.rows, x, y, weights, {}, whole.start + start, whole.origin)
+
+
+def request_for(formula: Formula | None, with_targets: bool, threads: int) -> Request:
+    if formula is None:
+        return Request(threads=threads)
+    return Request(formula.columns(with_targets), formula.computes, formula.label_columns, threads)
+
+
+def _is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike | CSV)
+
+
+def open_tables(data: Any) -> Reader | None:
+    """A reader of named columns, or None if the data is not of such a kind."""
+    if (table := as_table(data)) is not None:
+        return PartsReader([Part(table)], table.rows)
+    if _is_path(data):
+        return FileReader([data])
+    if isinstance(data, list | tuple) and data and all(map(_is_path, data)):
+        return FileReader(data)
+    if is_instance(data, "polars", "LazyFrame"):
+        return PolarsLazyReader(data)
+    if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "__array__"):
+        return ArrowStreamReader(data)
+    if isinstance(data, Iterable) and not hasattr(data, "__array__") and not hasattr(data, "shape"):
+        return (
+            None
+            if isinstance(data, Sequence) and not (data and as_table(data[0]))
+            else PartsReader(_Frames(data), None, data)
+        )
+    return None
+
+
+class _Frames:
+    def __init__(self, frames: Iterable[Any]) -> None:
+        self._frames = frames
+
+    def __iter__(self) -> Iterator[Part]:
+        for number, frame in enumerate(self._frames):
+            if (table := as_table(frame)) is None:
+                raise TypeError(
+                    f"Chunk {number} is a {type(frame).__name__}, but must be a frame or a dict of"
+                    " arrays."
+                )
+            yield Part(table, origin=f" of chunk {number}")
+
+
+class _Chunks:
+    def __init__(self, chunks: Iterable[Any]) -> None:
+        self._chunks = chunks
+
+    def __iter__(self) -> Iterator[Part]:
+        for number, chunk in enumerate(self._chunks):
+            if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3) or chunk[1] is None:
+                raise TypeError(
+                    "Without y, each item must be a chunk (X, y) or (X, y, weights), but item"
+                    f" {number} is not."
+                )
+            yield Part(*chunk)._replace(origin=f" of chunk {number}")
+
+
+def open_formula_data(data: Any, per_row: Mapping[str, Any], progress: bool | None) -> Source:
+    if (reader := open_tables(data)) is None:
+        raise TypeError(
+            "A formula needs named columns: a frame, a dict of arrays, an Arrow stream, an"
+            " iterable of frames, or the path of a Parquet, Arrow or CSV file. The data is"
+            f" {'missing' if data is None else f'a {type(data).__name__}'}."
+        )
+    check_indexes({"the data": data, **per_row})
+    return Source(reader, per_row, progress)
+
+
+def open_pair(x: Any, y: Any, per_row: Mapping[str, Any], progress: bool | None) -> Source:
+    """X and y, or chunks of them if there is no y."""
+    if y is not None:
+        if _is_path(y):
+            raise TypeError(
+                "y is text. To name columns or read a file, pass a formula first: ('y ~ a + b',"
+                " data)."
+            )
+        check_indexes({"X": x, "y": y, **per_row})
+        return Source(
+            PartsReader(
+                [Part(x, y)],
+                len(x) if hasattr(x, "shape") and len(x.shape) and hasattr(x, "__len__") else None,
+            ),
+            per_row,
+            progress,
+        )
+    if hasattr(x, "shape") or as_table(x) or not isinstance(x, Iterable):
+        raise TypeError(
+            "y is missing. Pass (X, y), an iterable of (X, y) chunks, or a formula and its data."
+        )
+    return Source(PartsReader(_Chunks(x), None, x), per_row, progress)
+
+
+def open_new_data(x: Any, y: Any, per_row: Mapping[str, Any]) -> Source:
+    """Rows to predict for. Files and streams serve as X."""
+    check_indexes({"X": x, "y": y, **per_row})
+    reader = open_tables(x) if y is None else None
+    return Source(reader or PartsReader([Part(x, y)], None), per_row, None)
