@@ -1,0 +1,1 @@
+"""Oracles and data that tests and benchmarks share."""
