@@ -103,6 +103,17 @@ Vector ExtendedCholesky::explain(Index j) const {
   return coefficients;
 }
 
+Symmetric ExtendedCholesky::sandwich(const Symmetric& meat, int threads) const {
+  const Index size = factor_.size();
+  std::vector<Vector> rows(size, Vector(size, 0.0));
+  for (Index i = 0; i < size; ++i)
+    std::copy(factor_.row(i) + i, factor_.row(i) + size, rows[i].begin() + i);
+  const Symmetric whitened = congruence(meat, rows, threads);
+  for (Index i = 0; i < size; ++i)
+    for (Index j = 0; j < i; ++j) std::swap(rows[i][j], rows[j][i]);
+  return congruence(whitened, rows, threads);
+}
+
 // Row i of the inverse, from the diagonal on, depends only on the factor's rows from i on. A panel
 // of such rows is solved together, so that the factor is read once for all of them.
 Symmetric ExtendedCholesky::inverse(int threads) const {

@@ -28,6 +28,10 @@ class ExtendedCholesky {
   // Of the kept columns, with zeros for the others.
   Symmetric inverse(int threads) const;
 
+  // gram * meat * gram. Going through the factor squares the condition number, where the plain
+  // product would raise it to the fourth power.
+  Symmetric sandwich(const Symmetric& meat, int threads) const;
+
  private:
   void back_substitute(Vector& x) const;
 

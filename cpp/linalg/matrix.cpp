@@ -19,16 +19,11 @@ void add_outer_product(Extended weight, const Vector& x, Symmetric& a) {
     if (x[i].hi != 0) add_scaled(weight * x[i], x.data() + i, a.row(i) + i, size - i);
 }
 
-std::vector<Vector> full_rows(const Symmetric& a) {
-  std::vector<Vector> rows(a.size(), Vector(a.size()));
-  for (Index i = 0; i < a.size(); ++i)
-    for (Index j = i; j < a.size(); ++j) rows[i][j] = rows[j][i] = a.row(i)[j];
-  return rows;
-}
-
 Symmetric congruence(const Symmetric& a, const std::vector<Vector>& rows, int threads) {
   const Index size = a.size(), count = std::ssize(rows);
-  const std::vector<Vector> full = full_rows(a);
+  std::vector<Vector> full(size, Vector(size));
+  for (Index i = 0; i < size; ++i)
+    for (Index j = i; j < size; ++j) full[i][j] = full[j][i] = a.row(i)[j];
   std::vector<std::pair<Index, Index>> filled(count, {0, size});
   for (Index i = 0; i < count; ++i) {
     auto& [first, last] = filled[i];

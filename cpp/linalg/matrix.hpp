@@ -28,8 +28,6 @@ void add_outer_product(Extended weight, const Vector& x, Symmetric& a);
 // R a R', for the matrix R with the given rows. Zeros in them cost next to nothing.
 Symmetric congruence(const Symmetric& a, const std::vector<Vector>& rows, int threads);
 
-std::vector<Vector> full_rows(const Symmetric& a);
-
 // The part of x that lies in the span of some orthonormal vectors.
 Vector project(const Vector& x, const std::vector<Vector>& orthonormal);
 

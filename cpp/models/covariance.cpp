@@ -28,10 +28,10 @@ Covariance Covariance::about_shift_of(const Batch& batch) const {
 }
 
 Covariance Covariance::sandwich(const Symmetric& meat, int threads) const {
-  return {centre,
-          precision == Precision::plain ? plain_sandwich(matrix, meat, threads)
-                                        : congruence(meat, full_rows(matrix), threads),
-          precision};
+  if (precision == Precision::plain)
+    return {centre, plain_sandwich(matrix, meat, threads), precision};
+  const ExtendedCholesky root(matrix, std::vector<double>(matrix.size()), matrix.size(), threads);
+  return {centre, root.sandwich(meat, threads), precision};
 }
 
 void fitted_variance(const Covariance& covariance, const Batch& batch, int threads, double* out) {

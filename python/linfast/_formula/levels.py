@@ -1,6 +1,7 @@
 """The levels of a category, discovered as the rows go by."""
 
 import itertools
+import math
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -26,22 +27,32 @@ def _sort_key(level: Level) -> tuple[bool, Any]:
     return isinstance(level, str), level
 
 
+def _identity(level: Level) -> str:
+    """12, 12.0 and "12" are one level: the type often depends on the chunk or the file."""
+    return str(int(level) if not isinstance(level, str) and level % 1 == 0 else level)
+
+
 class Levels:
     """Immutable. A level's number is its position in `values`, and never changes."""
 
     def __init__(self, values: Iterable[Level] = (), declared: Iterable[Level] = ()) -> None:
         self.values = list(values)
         self.declared = list(declared)  # the user's order, if it is not the sorted one
-        self._numbers = {value: number for number, value in enumerate(self.values)}
+        self._numbers = {_identity(value): number for number, value in enumerate(self.values)}
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def numbers(self, values: Iterable[Level], default: int = -1) -> list[int]:
-        return [self._numbers.get(value, default) for value in values]
+    def numbers(self, values: Iterable[Level]) -> list[int]:
+        """-1 for a value that is no level."""
+        return [self._numbers.get(_identity(value), -1) for value in values]
 
     def including(self, values: Iterable[Level], declared: list[Level], name: str) -> "Levels":
-        new = [value for value in dict.fromkeys(values) if value not in self._numbers]
+        new = [
+            value
+            for key, value in {_identity(v): v for v in values}.items()
+            if key not in self._numbers
+        ]
         if not new and (self.declared or not declared):
             return self
         check_level_count(len(self) + len(new), name)
@@ -53,6 +64,9 @@ class Levels:
             check_level_count(int(labels.used().sum()), name)
         values, known = list(map(as_level, labels.values)), self
         if -1 in self.numbers(values):
+            if any(infinite := [value in (math.inf, -math.inf) for value in values]):
+                row = labels.look_up(infinite, False, bool).argmax()
+                raise ValueError(f"{name} has an infinite value in row {row}.")
             ordered = labels.ordered and values != sorted(values, key=_sort_key)
             known = self.including(
                 itertools.compress(values, labels.used()), values if ordered else [], name
@@ -61,10 +75,10 @@ class Levels:
 
     def in_order(self, present: Flags) -> list[int]:
         """The numbers of the levels that are present: declared ones first, then the rest sorted."""
-        place = {value: position for position, value in enumerate(self.declared)}
+        place = {number: position for position, number in enumerate(self.numbers(self.declared))}
         return sorted(
             np.flatnonzero(present).tolist(),
-            key=lambda n: (place.get(self.values[n], len(place)), _sort_key(self.values[n])),
+            key=lambda n: (place.get(n, len(self.declared)), _sort_key(self.values[n])),
         )
 
 

@@ -132,6 +132,8 @@ class LinearFit(Storable):
         request = request_for(design.formula, with_targets, self._threads)._replace(
             columns=design.columns(with_targets)
         )
+        # A category stays one even if these rows' levels all look like numbers.
+        request = request._replace(labels=request.labels.union(self._coding.present))
         for piece in open_new_data(x, y, per_row or {}).pieces(request):
             try:
                 yield compute(

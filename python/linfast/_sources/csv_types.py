@@ -1,5 +1,6 @@
 """Decides from a CSV column's first cells what it holds. Where they do not tell, it refuses."""
 
+import collections
 import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -70,8 +71,10 @@ def to_label(cell: str, decimal: str | None, missing: set[str]) -> Level | None:
     return int(plain) if re.fullmatch(_WHOLE, plain) else float(plain)
 
 
-def _mostly(test: Callable[[str], object], values: list[str]) -> bool:
-    return 2 * sum(bool(test(value)) for value in values) > len(values)
+def _mostly(test: Callable[[str], object], counts: collections.Counter[str]) -> bool:
+    """Whether half of the cells pass, or half of the distinct values."""
+    passed = [count for value, count in counts.items() if test(value)]
+    return bool(passed) and (2 * len(passed) >= len(counts) or 2 * sum(passed) >= counts.total())
 
 
 def _all_match(pattern: str, cells: Iterable[str]) -> bool:
@@ -91,10 +94,11 @@ def choose_reading(
     column: str, name: str, cells: list[str], file: Conventions, as_label: bool
 ) -> Reading:
     """`column` is the SQL name of the column that the user knows as `name`."""
-    values = list(
-        dict.fromkeys(text for cell in cells if (text := cell.strip()) not in file.missing)
+    counts = collections.Counter(
+        text for cell in cells if (text := cell.strip()) not in file.missing
     )
-    is_numeric = _mostly(lambda v: looks_numeric(v) or re.fullmatch(_PLAIN, v), values)
+    values = list(counts)
+    is_numeric = _mostly(lambda v: looks_numeric(v) or re.fullmatch(_PLAIN, v), counts)
     mark = file.chosen_mark or decimal_mark(values) or file.proven_mark
     if as_label:
         return Reading("VARCHAR", column, True, (mark or ".") if is_numeric else None)
@@ -114,7 +118,7 @@ def choose_reading(
         return checked("(?i)true|false", "truth values", "CAST({} AS BOOLEAN)")
     if values and _all_match(_ISO_TIME, values):
         return checked(_ISO_TIME, "dates", "CAST({} AS TIMESTAMPTZ)")
-    if _mostly(re.compile(_ANY_DATE).fullmatch, values):
+    if _mostly(re.compile(_ANY_DATE).fullmatch, counts):
         odd = next(v for v in values if not re.fullmatch(_ISO_TIME, v))
         raise ValueError(
             f"column {name!r} holds dates, but {odd!r} is not written as year-month-day, the one "

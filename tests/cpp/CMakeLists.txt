@@ -1,0 +1,8 @@
+file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
+add_library(test_cases OBJECT ${test_sources})
+foreach(isa IN LISTS LINFAST_ISAS)
+  add_executable(tests_${isa} $<TARGET_OBJECTS:core_${isa}> $<TARGET_OBJECTS:test_cases>)
+  target_link_libraries(tests_${isa} PRIVATE Threads::Threads)
+  set_target_properties(tests_${isa} PROPERTIES LINKER_LANGUAGE CXX)
+  add_test(NAME ${isa} COMMAND tests_${isa})
+endforeach()
