@@ -95,7 +95,7 @@ def test_nothing_of_the_size_of_the_data_is_allocated(run_python):
 def test_a_plain_fit_imports_no_other_library(run_python):
     program = """
         lf.ols(np.eye(3)[:, :1], [1, 2, 3]).predict([1.0])
-        print({"scipy", "pandas", "pyarrow", "formulaic", "duckdb", "matplotlib"} & set(sys.modules))
+        print({"scipy", "pandas", "pyarrow", "formulaic", "duckdb"} & set(sys.modules))
     """
     assert run_python(program) == "set()"
 

@@ -114,7 +114,7 @@ def _fit(arguments: argparse.Namespace) -> None:
     text = json.dumps(_as_json(fit), indent=2) if arguments.json else fit.summary()
     if arguments.save:
         fit.save(arguments.save)
-    print(text)
+    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
 
 
 def _as_json(fit: lf.LeastSquaresFit) -> dict[str, Any]:

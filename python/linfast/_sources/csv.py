@@ -49,7 +49,7 @@ class CSV:
     _: dataclasses.KW_ONLY
     decimal: str | None = None
     encoding: str = "utf-8"
-    missing: Sequence[str] = ("NA", "N/A", "#N/A", "NULL", "NaN")
+    missing: Sequence[str] = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN")
 
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal or ".", (".", ","))
@@ -101,6 +101,8 @@ class CsvFile:
             raise self._wrong_encoding() from None
         layouts = (_Layout(lines[:_HEAD_LINES], separator) for separator in "\t;|,")
         self._layout = _Layout(lines, max(layouts, key=lambda layout: layout.merit).separator)
+        if any(f"{self._layout.separator} " in line for line in lines):
+            self._missing |= {f" {marker}" for marker in self._missing}
         if not self._layout.names:
             raise ValueError("it has no header row.")
 
@@ -190,6 +192,10 @@ class CsvFile:
             return self._wrong_encoding()
         line = re.search(r"Line: (\d+)", message)
         where = f"line {line[1]}" if line else "a line"
+        if re.search(r"Original Line: [ \t]+$", message, re.MULTILINE):
+            return ValueError(f"{where} holds only spaces. Remove them, or the line.")
+        if "invalid state" in message:
+            return ValueError("its line endings are mixed (CRLF and LF), or a quote is misplaced.")
         if cell := re.search(r'column "c(\d+)"\. Could not convert string "(.*)" to', message):
             name = self._layout.names[int(cell[1])]
             return ValueError(

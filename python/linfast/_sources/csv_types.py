@@ -11,7 +11,7 @@ from linfast._formula.levels import looks_numeric
 # These patterns mean the same to Python and to DuckDB.
 _WHOLE = r"[-+]?[0-9]+"
 _PLAIN = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]?(?i:inf|infinity|nan)"
-_ISO_TIME = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?"
+_ISO_TIME = r"\d{4}[-/]\d\d[-/]\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?"
 _ANY_DATE = (
     r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?[- ][A-Z][a-z]{2,8}[- ]\d{2,4}|[A-Z][a-z]{2,8} \d\d?,"
     r" \d{4})([ T].*)?"
@@ -62,7 +62,7 @@ def _to_plain(text: str, decimal: str) -> str:
 
 def to_label(cell: str, decimal: str | None, missing: set[str]) -> Level | None:
     """Numbers become numbers if `decimal` is given, so that they sort and match as such."""
-    text = cell.strip()
+    text = cell.strip().replace("\u00a0", " ")
     if text in missing:
         return None
     if decimal is None or not _NUMBERS[decimal].fullmatch(text) or re.match(r"0\d", text):
