@@ -107,6 +107,12 @@ def test_empty_chunks_change_nothing():
     assert (lf.Moments() + lf.Moments()).n == 0
 
 
+def test_predict_takes_a_stream_of_arrays(rng):
+    X = rng.normal(size=(40, 2))
+    fit = lf.ols(X, rng.normal(size=40))
+    assert_allclose(fit.predict(iter(np.split(X, 4))), fit.predict(X), atol=1e-15)
+
+
 def test_over_two_billion_rows():
     n = 2**31 + 2
     fit = lf.ols(np.broadcast_to(2.0, (n, 1)), np.broadcast_to(6.0, n), intercept=False)

@@ -23,7 +23,7 @@ def shortcut(X: np.ndarray, y: np.ndarray) -> np.ndarray:
 def problem(
     pool: np.ndarray, n: int, p: int, order: Any = "C", noise: float = 1
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Views of the pool, with y written after X. The columns have mean zero, so the shortcut is right."""
+    """X is a view of the pool. Its columns have mean zero, so the shortcut is right too."""
     X, y = pool[: n * p].reshape((n, p), order=order), pool[n * p : n * p + n]
     return X, X @ np.linspace(1, 2, p, dtype=pool.dtype) + noise * y
 

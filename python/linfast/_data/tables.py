@@ -71,7 +71,7 @@ def _from_polars(series: Any, what: str) -> Values:
         )
         codes = series.cast(polars.Enum(distinct)).to_physical().cast(polars.Int32).fill_null(-1)
         return Labels(codes.to_numpy(), distinct.to_list(), dtype != polars.String, ordered)
-    if dtype.is_decimal() or dtype == polars.Null:
+    if dtype.is_decimal() or dtype in (polars.Null, polars.Int128):
         series = series.cast(polars.Float64)
     elif dtype == polars.Time:
         series = series.cast(polars.Duration("ns"))
@@ -242,7 +242,9 @@ class _DictTable(Table):
     def __init__(self, columns: Mapping[Any, Any], rows: int | None = None) -> None:
         if rows is None:
             lengths = {
-                key: len(column) for key, column in columns.items() if hasattr(column, "__len__")
+                key: len(column)
+                for key, column in columns.items()
+                if hasattr(column, "__len__") and not isinstance(column, str)
             }
             if len(set(lengths.values())) > 1 or len(lengths) < len(columns):
                 sizes = ", ".join(

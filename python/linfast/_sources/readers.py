@@ -60,7 +60,9 @@ class PartsReader(Reader):
         if (first := next(rest, None)) is None:
             raise ValueError("The data has no rows: the iterable is empty.")
         self._begun = itertools.chain([first], rest)
-        return list(first.x.names)
+        if (table := as_table(first.x)) is None:
+            raise TypeError("A formula needs named columns, but chunk 0 is an array.")
+        return table.names
 
     def parts(self, request: Request) -> Iterable[Part]:
         begun, self._begun = self._begun, None

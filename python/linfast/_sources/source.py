@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from linfast._data.chunk import Column
 from linfast._data.tables import Table, as_table, check_indexes, is_instance, series_name, to_values
 from linfast._data.values import Values, as_numbers
@@ -200,12 +202,13 @@ class _Frames:
 
     def __iter__(self) -> Iterator[Part]:
         for number, frame in enumerate(self._frames):
-            if (table := as_table(frame)) is None:
+            table = as_table(frame)
+            if table is None and not isinstance(frame, np.ndarray):
                 raise TypeError(
                     f"Chunk {number} is a {type(frame).__name__}, but must be a frame or a dict of"
                     " arrays."
                 )
-            yield Part(table, origin=f" of chunk {number}")
+            yield Part(table or frame, origin=f" of chunk {number}")
 
 
 class _Chunks:
