@@ -23,6 +23,11 @@ struct Batch {
   // of each term, or -1. Empty if the predictors are the model's columns.
   std::vector<Index> layout;
 
+  // If not empty, a scan visits only the kRunRows rows from each of these on.
+  static constexpr Index kRunRows = 256;
+  std::vector<Index> runs;
+
+  Index visited_rows() const { return runs.empty() ? rows : std::ssize(runs) * kRunRows; }
   Index predictors() const { return columns() - targets; }
 
   Index columns() const {

@@ -24,8 +24,8 @@ Scan::Scan(const Batch& batch, const double* shift, const Options& options)
     : batch_(batch), shift_(shift), options_(options) {
   const Index columns = batch.columns();
   const bool quadratic = options.cost == Cost::quadratic;
-  tile_rows_ = tile_rows(columns, options.cost);
-  tiles_ = divide_up(batch.rows, tile_rows_ * options.tile_step);
+  tile_rows_ = batch.runs.empty() ? tile_rows(columns, options.cost) : Batch::kRunRows;
+  tiles_ = divide_up(batch.visited_rows(), tile_rows_ * options.tile_step);
   shares_tiles_ = quadratic && columns > kWideColumns;
 
   const Index row_work =
@@ -37,8 +37,8 @@ Scan::Scan(const Batch& batch, const double* shift, const Options& options)
       tiles_,
       std::max(divide_up(tiles_, quadratic ? kMaxTaskTiles : kMaxTaskTiles / 4), for_balance));
   if (options.part_rows)
-    tasks_ =
-        std::min<Index>(tasks_, std::bit_floor<std::size_t>(batch.rows / options.part_rows | 1));
+    tasks_ = std::min<Index>(
+        tasks_, std::bit_floor<std::size_t>(batch.visited_rows() / options.part_rows | 1));
 }
 
 Tile& Scan::Visit::read() const {

@@ -62,10 +62,9 @@ class Scan {
     std::vector<Seat> others(threads - 1);
     const auto run_task = [&](Index task, int seat) {
       auto part = start(task);
-      const Index stride = tile_rows_ * options_.tile_step, end = first_tile(task + 1) * stride;
-      for (Index row = first_tile(task) * stride; row < end; row += stride) {
-        step(part, Visit(*this, (seat ? others[seat - 1] : own).reader, row,
-                         row + stride < end ? row + stride : row));
+      for (Index tile = first_tile(task), end = first_tile(task + 1); tile < end; ++tile) {
+        step(part, Visit(*this, (seat ? others[seat - 1] : own).reader, first_row(tile),
+                         first_row(std::min(tile + 1, end - 1))));
         if (shares_tiles_ || options_.part_rows) check_interrupt();
       }
       return part;
@@ -84,6 +83,11 @@ class Scan {
  private:
   Index first_tile(Index task) const {
     return task * (tiles_ / tasks_) + std::min(task, tiles_ % tasks_);
+  }
+
+  Index first_row(Index tile) const {
+    const Index nth = tile * options_.tile_step;
+    return batch_.runs.empty() ? nth * tile_rows_ : batch_.runs[nth];
   }
 
   const Batch& batch_;
