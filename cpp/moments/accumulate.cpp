@@ -52,7 +52,7 @@ Moments sum_centred(const Batch& batch, std::vector<Location>& locations, Precis
                     int threads, Index tile_step = 1) {
   constexpr int kAttempts = 3;
   for (int attempt = 1;; ++attempt) {
-    std::vector<double> shifts = choose_shifts(locations, precision, batch.rows);
+    std::vector<double> shifts = choose_shifts(locations, precision, batch.visited_rows());
     Sums sums = sum_products(batch, shifts.data(), precision, threads, {}, tile_step);
     Moments moments = centre(std::move(sums), std::move(shifts), batch);
     if (!moments.centred || attempt == kAttempts) return moments;
@@ -60,7 +60,7 @@ Moments sum_centred(const Batch& batch, std::vector<Location>& locations, Precis
     for (Index j = 0; j < moments.columns(); ++j) {
       const double variance = std::max(0.0, moments.centred->at(j, j).hi / moments.weight.hi);
       const double offset = moments.offset[j].hi, mean = moments.mean(j).hi;
-      if (offset * offset <= tolerated_excess(precision, batch.rows) * variance ||
+      if (offset * offset <= tolerated_excess(precision, batch.visited_rows()) * variance ||
           mean == moments.origin[j])
         continue;
       locations[j] = {mean, std::sqrt(variance)};
@@ -79,12 +79,13 @@ bool is_small(Index rows, Index columns) {
 bool looks_plain(const Moments& so_far, const Batch& batch, std::vector<Location>& locations,
                  int threads) {
   const Index columns = so_far.columns();
-  if (so_far.counts.rows >= batch.rows / 4) {
+  if (so_far.counts.rows >= batch.visited_rows() / 4) {
     Moments earlier = so_far;
     return plain_sums_suffice(earlier, threads);
   }
   const Index tile_step =
-      batch.rows / std::max(4 * Scan::tile_rows(columns, Scan::Cost::quadratic), 4 * columns);
+      batch.visited_rows() /
+      std::max(4 * Scan::tile_rows(columns, Scan::Cost::quadratic), 4 * columns);
   if (tile_step < 64) return true;
   try {
     std::vector<Location> sampled = locations;
@@ -105,7 +106,7 @@ Moments accumulate(const Moments& so_far, const Batch& batch, int threads) {
 
   std::vector<Location> locations = sample_locations(batch);
   // Categories bring their own near-dependences, which the dense columns do not show.
-  if (batch.terms.empty() && !is_small(batch.rows, so_far.columns()) &&
+  if (batch.terms.empty() && !is_small(batch.visited_rows(), so_far.columns()) &&
       looks_plain(so_far, batch, locations, threads)) {
     const Moments part = sum_centred(batch, locations, Precision::plain, threads);
     Moments total = merge(so_far, part);

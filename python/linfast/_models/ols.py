@@ -7,12 +7,19 @@ from linfast import _core
 from linfast._design.base import explain
 from linfast._errors import RankWarning, check_choice, check_flag
 from linfast._models.inputs import Inputs, require_rows, tally_of_arrays
+from linfast._models.iterative import (
+    ITERATIVE_SOLVERS,
+    check_stopping,
+    is_too_wide,
+    iterative_ols,
+    open_rows,
+)
 from linfast._models.moments import Moments
 from linfast._models.robust import choose_errors, estimate_errors
 from linfast._results.least_squares import LeastSquaresFit
 from linfast._settings import check_threads
 
-_SOLVERS = ("auto", "cholesky", "lu", "pinv")
+_SOLVERS = ("auto", "cholesky", "lu", "pinv", *ITERATIVE_SOLVERS)
 _COLLINEAR = ("min_norm", "drop", "raise")
 
 
@@ -27,6 +34,8 @@ def ols(
     vcov: str = "classical",
     cluster: Any = None,
     lags: int | None = None,
+    tol: float = 1e-10,
+    max_iter: int = 1000,
     missing: str | None = None,
     threads: int | None = None,
     progress: bool | None = None,
@@ -38,7 +47,10 @@ def ols(
     Args:
         weights: Precision weights. A row of weight zero is absent.
         intercept: Whether to fit one.
-        solver: "auto", "cholesky", "lu" or "pinv". All reach the same accuracy.
+        solver: "auto", "cholesky", "lu" or "pinv". All reach the same accuracy. "cg" and
+            "gradient" are matrix-free, and give an `IterativeFit`, which has no standard errors.
+            "auto" picks "cg" for an X of over 8,000 columns.
+        tol, max_iter: When a matrix-free solver stops.
         collinear: For dependent columns: "min_norm" gives the shortest slopes, "drop" zeroes the
             later columns, and "raise" refuses.
         vcov: "classical", "HC0" to "HC3", or "HAC" with `lags`. Robust errors take a second pass.
@@ -53,6 +65,13 @@ def ols(
     check_choice("collinear", collinear, _COLLINEAR)
     count, intercept = check_threads(threads), check_flag("intercept", intercept)
     errors = choose_errors(vcov, cluster, lags)
+    needs_matrix = errors is not None or collinear != "min_norm"
+    if solver in ITERATIVE_SOLVERS or (solver == "auto" and not needs_matrix and is_too_wide(X)):
+        rows, stopping = (
+            open_rows(X, y, weights, missing, count, progress),
+            check_stopping(tol, max_iter),
+        )
+        return iterative_ols(rows, intercept, solver, stopping, needs_matrix)  # type: ignore[return-value]
 
     inputs = tally = None
     if isinstance(X, Moments):
