@@ -1,23 +1,37 @@
 """Regression on big N: one pass, flat memory, and more digits than QR."""
 
 from linfast._core import VERSION as __version__  # noqa: N811
-from linfast._errors import FormatError, RankWarning
+from linfast._errors import ConvergenceWarning, FormatError, RankWarning
+from linfast._models.folds import fold_labels
 from linfast._models.moments import Moments, moments
 from linfast._models.ols import ols
+from linfast._models.penalised import lasso, ridge
+from linfast._models.select import select
+from linfast._results.estimates import IterativeFit
 from linfast._results.least_squares import LeastSquaresFit
+from linfast._results.penalised import PenalisedFit
+from linfast._results.selected import SelectedFit
 from linfast._results.storage import load
 from linfast._settings import info
 from linfast._sources.csv import CSV
 
 __all__ = [
     "CSV",
+    "ConvergenceWarning",
     "FormatError",
+    "IterativeFit",
     "LeastSquaresFit",
     "Moments",
+    "PenalisedFit",
     "RankWarning",
+    "SelectedFit",
     "__version__",
+    "fold_labels",
     "info",
+    "lasso",
     "load",
     "moments",
     "ols",
+    "ridge",
+    "select",
 ]

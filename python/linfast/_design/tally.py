@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from linfast import _core
 from linfast._data.chunk import Chunk, Column
+from linfast._data.sparse import accumulate
 from linfast._data.values import Labels
 from linfast._design.base import Design, Outcome, Piece, explain, fault_error
 from linfast._design.numeric import NumericDesign
@@ -116,7 +117,7 @@ def add_pieces(
             skipped = tally.skipped
         try:
             tally = Tally(
-                design, _core.accumulate(sums, without_unkeyed_rows(chunk, piece), threads), skipped
+                design, accumulate(sums, without_unkeyed_rows(chunk, piece), threads), skipped
             )
         except _core.DataFault as fault:
             raise explain(fault, design.describe, piece.start, piece.origin) from None

@@ -43,7 +43,9 @@ class Inputs:
     def tally(self, so_far: Tally | None = None) -> Tally | None:
         """None if there was no chunk at all."""
         formula = self._formula(so_far)
-        request = request_for(formula, with_targets=True, threads=self.threads)
+        request = request_for(formula, with_targets=True, threads=self.threads)._replace(
+            sparse=True
+        )
         return add_pieces(
             so_far, self.source.pieces(request), formula, self.drop_missing, self.threads
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from linfast import _core
 from linfast._data.chunk import Array, Chunk, Doubles
+from linfast._data.sparse import evaluate
 from linfast._design.base import Coding, Design, Piece, explain
 from linfast._design.numeric import NumericDesign
 from linfast._design.tally import restore_design
@@ -93,7 +94,12 @@ class LinearFit(Storable):
             except _core.DataFault as fault:
                 raise explain(fault, design.describe) from None
         return self._collect(
-            self._map(lambda chunk, _: self._model.evaluate(chunk, flat, count), X, unseen=unseen)
+            self._map(
+                lambda chunk, _: evaluate(self._model, chunk, flat, count),
+                X,
+                unseen=unseen,
+                sparse=True,
+            )
         )
 
     def residuals(
@@ -103,11 +109,12 @@ class LinearFit(Storable):
         count, flat = self._thread_count(threads), self._design.outcome.flat
         return self._collect(
             self._map(
-                lambda chunk, _: self._model.evaluate(chunk, flat, count),
+                lambda chunk, _: evaluate(self._model, chunk, flat, count),
                 X,
                 y,
                 with_targets=True,
                 unseen=unseen,
+                sparse=True,
             )
         )
 
@@ -123,6 +130,7 @@ class LinearFit(Storable):
         with_targets: bool = False,
         unseen: str,
         per_row: dict[str, Any] | None = None,
+        sparse: bool = False,
     ) -> Iterator[Any]:
         """compute(chunk, piece) for each piece of new data."""
         check_choice("unseen", unseen, ("raise", "nan"))
@@ -130,7 +138,7 @@ class LinearFit(Storable):
         if y is not None and design.formula and design.formula.targets:
             raise TypeError("A formula's fit finds y in the data. Pass the data alone.")
         request = request_for(design.formula, with_targets, self._threads)._replace(
-            columns=design.columns(with_targets)
+            columns=design.columns(with_targets), sparse=sparse
         )
         # A category stays one even if these rows' levels all look like numbers.
         request = request._replace(labels=request.labels.union(self._coding.present))

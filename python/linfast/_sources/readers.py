@@ -23,6 +23,7 @@ class Request(NamedTuple):
     computes: bool = False  # it needs memory for each row at hand
     labels: frozenset[str] = frozenset()  # columns that are only ever categories or keys
     threads: int = 0
+    sparse: bool = False  # it takes a sparse X as it is, not written out a few rows at a time
 
 
 class Part(NamedTuple):

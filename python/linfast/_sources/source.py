@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from linfast._data.chunk import Column
+from linfast._data.sparse import Sparse, as_sparse
 from linfast._data.tables import Table, as_table, check_indexes, is_instance, series_name, to_values
 from linfast._data.values import Values, as_numbers
 from linfast._design.base import Piece, Targets
@@ -113,7 +114,11 @@ def _adapt(part: Part) -> Piece:
     table = as_table(part.x)
     if table is None and (name := series_name(part.x)):
         table = as_table({name: part.x})
-    x = table or as_numbers(to_values(part.x, f"X{origin}"), f"X{origin}")
+    x = (
+        table
+        or as_sparse(part.x, f"X{origin}")
+        or as_numbers(to_values(part.x, f"X{origin}"), f"X{origin}")
+    )
     y = None if part.y is None else _targets(part.y, f"y{origin}")
     weights = (
         None
@@ -147,6 +152,8 @@ def _cut(x: Column | Table, request: Request) -> Iterable[Column | Table]:
         names = x.names if request.columns is None else request.columns
         x.check(names)
         return x.pieces(names, request.computes)
+    if isinstance(x, Sparse):
+        return (x,) if request.sparse else x.blocks()
     step = max(1, _ARRAY_PIECE_VALUES // max(1, x.width))
     return (
         (x,)
@@ -245,7 +252,9 @@ def open_pair(x: Any, y: Any, per_row: Mapping[str, Any], progress: bool | None)
         return Source(
             PartsReader(
                 [Part(x, y)],
-                len(x) if hasattr(x, "shape") and len(x.shape) and hasattr(x, "__len__") else None,
+                x.shape[0]
+                if hasattr(x, "shape") and len(x.shape) and hasattr(x, "__len__")
+                else None,
             ),
             per_row,
             progress,
