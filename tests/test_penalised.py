@@ -259,3 +259,18 @@ def test_faults_name_the_first_row_whatever_its_fold(rng):
     with pytest.raises(ValueError, match="row 17001, column 2"):
         lf.ridge(X, y)
     assert lf.ridge(X, y, missing="drop").n_dropped == 1999
+
+
+def test_a_signal_stops_the_paths_of_every_thread(run_python):
+    program = """
+        import signal
+        rng = np.random.default_rng(0)
+        parts = [lf.moments(rng.normal(size=(60, 900)), rng.normal(size=60)) for _ in range(3)]
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        try:
+            lf.lasso(parts, alpha=np.geomspace(1e-4, 1e-5, 10_000), l1_ratio=1e-3, threads=4)
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert run_python(program) == "stopped"

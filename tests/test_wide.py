@@ -135,7 +135,7 @@ def test_iterating_over_chunks_of_a_formula(rng):
 
 def test_more_columns_than_rows_give_the_shortest_slopes(rng):
     X, y = rng.normal(size=(20, 9000)) * rng.uniform(0.1, 9, 9000), rng.normal(size=20)
-    with pytest.warns(lf.RankWarning, match="only 20 rows"):
+    with pytest.warns(lf.RankWarning, match="fewer rows"):
         fit = lf.ols(X, y)
     right = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-10)[0]
     np.testing.assert_allclose(fit.slopes, right, atol=1e-8 * abs(right).max())

@@ -25,16 +25,13 @@ Moments accumulate_runs(const Moments* so_far, const py::tuple& chunk, const Arr
 }
 
 // The path on all the rows, and its errors when trained and tested on each pair.
-py::tuple fit_paths(const Moments& all, const std::vector<std::pair<Moments, Moments>>& splits,
-                    const py::tuple& parts, const std::vector<double>& strengths, int threads) {
+py::tuple paths_of(const Moments& all, const std::vector<std::pair<Moments, Moments>>& pairs,
+                   const py::tuple& parts, const std::vector<double>& strengths, int threads) {
   const Penalty penalty = to_penalty(parts);
-  std::vector<Path> paths(splits.size() + 1);
-  compute(threads, [&](int count) {
-    parallel_for(std::ssize(paths), count, [&](Index k, int) {
-      paths[k] = k ? fit_path(splits[k - 1].first, &splits[k - 1].second, penalty, strengths)
-                   : fit_path(all, nullptr, penalty, strengths);
-    });
-  });
+  std::vector<Split> splits;
+  for (const auto& [training, held_out] : pairs) splits.push_back({training, held_out});
+  const std::vector<Path> paths = compute(
+      threads, [&](int count) { return fit_paths(all, splits, penalty, strengths, count); });
   std::vector<double> errors;
   for (const Path& path : paths)
     errors.insert(errors.end(), path.errors.begin(), path.errors.end());
@@ -68,7 +65,7 @@ void bind_penalised(py::module_& module) {
   module.def("default_strengths", [](const Moments& moments, const py::tuple& penalty) {
     return to_array(default_strengths(moments, to_penalty(penalty)));
   });
-  module.def("penalised_paths", fit_paths);
+  module.def("penalised_paths", paths_of);
   module.def(
       "ridge", [](const Moments& moments, const py::tuple& parts, double strength, int threads) {
         const Penalty penalty = to_penalty(parts);

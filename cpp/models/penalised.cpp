@@ -1,5 +1,6 @@
 #include "models/penalised.hpp"
 
+#include <atomic>
 #include <limits>
 
 #include "linalg/tridiagonal.hpp"
@@ -127,6 +128,32 @@ void lasso_path(const Moments& moments, const Penalty& penalty,
   }
 }
 
+Path fit_path(const Moments& moments, const Moments* held_out, const Penalty& penalty,
+              const std::vector<double>& strengths) {
+  const Index count = std::ssize(strengths), each = moments.targets * moments.predictors;
+  Path path{
+      std::vector<double>(count * each), {}, std::vector<double>(count), std::vector<Index>(count)};
+  (penalty.l1_ratio == 0 ? ridge_path : lasso_path)(moments, penalty, strengths, path);
+  if (!held_out) return path;
+  const Validator validator(*held_out);
+  for (Index s = 0; s < count; ++s) {
+    const double* slopes = path.slopes.data() + s * each;
+    path.errors.push_back(validator.mean_squared_error(
+        model_with_slopes(moments, penalty.intercept, slopes), slopes));
+  }
+  path.slopes = std::vector<double>();
+  return path;
+}
+
+// Only the calling thread sees an interrupt, and a path is long. So the others watch for its
+// failure.
+struct GivenUp {};
+thread_local const std::atomic<bool>* failure = nullptr;
+
+void give_up_after_failure() {
+  if (*failure) throw GivenUp{};
+}
+
 }  // namespace
 
 std::vector<double> default_strengths(const Moments& moments, const Penalty& penalty) {
@@ -151,21 +178,26 @@ std::vector<double> default_strengths(const Moments& moments, const Penalty& pen
   return geometric(top, top * 1e-4 * std::sqrt(least / most), kLassoStrengths);
 }
 
-Path fit_path(const Moments& moments, const Moments* held_out, const Penalty& penalty,
-              const std::vector<double>& strengths) {
-  const Index count = std::ssize(strengths), each = moments.targets * moments.predictors;
-  Path path{
-      std::vector<double>(count * each), {}, std::vector<double>(count), std::vector<Index>(count)};
-  (penalty.l1_ratio == 0 ? ridge_path : lasso_path)(moments, penalty, strengths, path);
-  if (!held_out) return path;
-  const Validator validator(*held_out);
-  for (Index s = 0; s < count; ++s) {
-    const double* slopes = path.slopes.data() + s * each;
-    path.errors.push_back(validator.mean_squared_error(
-        model_with_slopes(moments, penalty.intercept, slopes), slopes));
-  }
-  path.slopes = std::vector<double>();
-  return path;
+std::vector<Path> fit_paths(const Moments& all, const std::vector<Split>& splits,
+                            const Penalty& penalty, const std::vector<double>& strengths,
+                            int threads) {
+  std::vector<Path> paths(splits.size() + 1);
+  std::atomic<bool> failed = false;
+  parallel_for(std::ssize(paths), threads, [&](Index k, int seat) {
+    std::optional<InterruptScope> following;
+    if (seat != 0) following.emplace(give_up_after_failure);
+    failure = &failed;
+    try {
+      paths[k] = k ? fit_path(splits[k - 1].training, &splits[k - 1].held_out, penalty, strengths)
+                   : fit_path(all, nullptr, penalty, strengths);
+    } catch (const GivenUp&) {
+      // The loop rethrows what caused it.
+    } catch (...) {
+      failed = true;
+      throw;
+    }
+  });
+  return paths;
 }
 
 // The penalty amounts to one more row for each predictor.

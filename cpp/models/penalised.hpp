@@ -24,9 +24,15 @@ struct Path {
 // Strengths that run from nearly no slopes to nearly no penalty.
 std::vector<double> default_strengths(const Moments& moments, const Penalty& penalty);
 
-// The strengths decrease. With `held_out`, the path has errors in place of slopes.
-Path fit_path(const Moments& moments, const Moments* held_out, const Penalty& penalty,
-              const std::vector<double>& strengths);
+struct Split {
+  Moments training, held_out;
+};
+
+// The path on all the rows, and then that of each split, which has errors in place of slopes.
+// The strengths decrease.
+std::vector<Path> fit_paths(const Moments& all, const std::vector<Split>& splits,
+                            const Penalty& penalty, const std::vector<double>& strengths,
+                            int threads);
 
 // Ridge at one strength, as accurate as least squares. Its sums of squares include the penalty.
 LeastSquares fit_ridge(const Moments& moments, const Penalty& penalty, double strength,

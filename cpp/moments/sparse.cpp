@@ -79,6 +79,15 @@ const double* offsets(Tile& tile, const Direction& direction, Index predictors) 
   return r;
 }
 
+// Jumping about the columns keeps the processor too busy to read ahead in the entries by itself.
+template <class T>
+LINFAST_INLINE void read_ahead(const T* array, Index first, Index end) {
+  constexpr Index kBytes = 2048, kSize = sizeof(T);
+  for (Index at = first * kSize; at < end * kSize; at += kCacheLine)
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(array) + at + kBytes));
+}
+
 // A column's coefficient and its sum share a cache line, so an entry misses the cache only once.
 struct Slot {
   double coefficient, product;
@@ -101,9 +110,12 @@ void project_tile(const Matrix x, const SparseBatch& batch, const Direction& dir
     const double weight = tile.scale()[i] * tile.scale()[i];
     if (tile.scale()[i] == 0) continue;
     const Index row = tile.first_row + i, first = x.starts[row], end = x.starts[row + 1];
+    read_ahead(x.values, first, end);
+    read_ahead(x.columns, first, end);
+    const auto* later = x.columns + (end + kAhead <= last ? kAhead : 0);
     double r = offset[i];
     for (Index e = first; e < end; ++e) {
-      __builtin_prefetch(slots + x.columns[std::min(e + kAhead, last)], 1);
+      __builtin_prefetch(slots + later[e], 1);
       r += value(e) * slots[x.columns[e]].coefficient;
     }
     if (!std::isfinite(r)) {
@@ -253,17 +265,22 @@ Moments sparse_moments(const SparseBatch& batch, int threads) {
   Sums sums{{}, Symmetric(shape.columns() + 1), {}};
   const Index shares =
       batch.entries() < kTaskEntries ? 1 : std::bit_floor<std::size_t>(std::min(threads, 16));
-  parallel_for(shares, threads, [&](Index share, int) {
-    Counts counts;
-    for_tiles(batch, shifts.data(), Precision::extended, 0, batch.rest.rows, [&](Tile& tile) {
-      std::visit(
-          [&](const auto& x) {
-            add_products(x, batch, shifts.data(), tile, share, shares, sums.dense, counts);
-          },
-          batch.x);
+  constexpr Index kRoundRows =
+      16 * kTileRows;  // the threads meet between rounds, to be interrupted
+  for (Index first = 0; first < batch.rest.rows; first += kRoundRows) {
+    const Index end = std::min(first + kRoundRows, batch.rest.rows);
+    parallel_for(shares, threads, [&](Index share, int) {
+      Counts counts;
+      for_tiles(batch, shifts.data(), Precision::extended, first, end, [&](Tile& tile) {
+        std::visit(
+            [&](const auto& x) {
+              add_products(x, batch, shifts.data(), tile, share, shares, sums.dense, counts);
+            },
+            batch.x);
+      });
+      if (share == 0) sums.counts += counts;
     });
-    if (share == 0) sums.counts = counts;
-  });
+  }
   return centre(std::move(sums), std::move(shifts), shape);
 }
 
@@ -302,6 +319,8 @@ void evaluate_rows(const SparseBatch& batch, const Direction& direction, int thr
   const auto evaluate_tile = [&](const auto& x, Tile& tile) {
     const double* offset = offsets(tile, direction, batch.predictors);
     for (Index i = 0, row = tile.first_row; i < tile.rows; ++i, ++row) {
+      read_ahead(x.values, x.starts[row], x.starts[row + 1]);
+      read_ahead(x.columns, x.starts[row], x.starts[row + 1]);
       double r = offset[i];
       for (Index e = x.starts[row]; e < x.starts[row + 1]; ++e)
         r += (x.values[e] - direction.shift[x.columns[e]]) * direction.coefficients[x.columns[e]];

@@ -298,8 +298,7 @@ def iterate(
     if alpha == 0 and equations.n < columns + equations.intercept:
         scaling = (scaling > 0) * scaling.max()  # scaling the columns would change what is shortest
         warnings.warn(
-            f"There are {columns:,} columns but only {equations.n:,} rows. The fit has the shortest"
-            " slopes.",
+            "There are fewer rows than coefficients, so the fit has the shortest slopes.",
             RankWarning,
             stacklevel=stacklevel,
         )
