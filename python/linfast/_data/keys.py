@@ -1,18 +1,35 @@
-"""Numbers the distinct values of a key, such as a cluster, consistently across chunks."""
+"""Numbers the distinct values of a key, such as a cluster or a group, alike in every chunk."""
 
-import collections
+import datetime
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from linfast import _core
-from linfast._data.chunk import Codes, Column
-from linfast._data.values import Values, as_labels
+from linfast._data.chunk import Array, Codes, Column
+from linfast._data.tables import as_table, series_name
+from linfast._data.values import Labels, Values, as_labels
 
 # Whole numbers are their own keys in the core. Other labels get keys from here on, which no real
 # identifier reaches.
 _FIRST_LABEL_KEY = -(2**63)
+
+
+class _LabelKeys(dict[Any, int]):
+    def __init__(self) -> None:
+        self.labels: list[Any] = []  # those that are not whole numbers
+
+    def __missing__(self, label: Any) -> int:
+        # A chunk with a missing value often brings whole numbers as floats.
+        if isinstance(label, int | float) and abs(label) < 2**63 and label == int(label):
+            key = int(label)
+        else:
+            key = _FIRST_LABEL_KEY + len(self.labels)
+            self.labels.append(label)
+        self[label] = key
+        return key
 
 
 class KeyNumbering:
@@ -20,29 +37,137 @@ class KeyNumbering:
 
     def __init__(self) -> None:
         self._index = _core.KeyIndex()
-        self._label_keys: dict[Any, int] = collections.defaultdict(
-            itertools.count(_FIRST_LABEL_KEY).__next__
-        )
+        self._label_keys = _LabelKeys()
+        self._dtypes: set[np.dtype[Any]] = set()  # that the values have come in
 
     def __len__(self) -> int:
         return len(self._index)
 
     def number(self, values: Values) -> Codes:
-        if isinstance(values, Column) and values.values.dtype.kind in "iub":
-            return self._index.number(values.values, values.missing())
-        labels = as_labels(values)
+        if isinstance(values, Column):
+            self._dtypes.add(values.values.dtype)
+            if values.values.dtype.kind in "iub":
+                return self._index.number(values.values, values.missing())
+        labels = _labels_of(values)
         used = labels.used()
         keys = np.zeros(len(used), np.int64)
-        keys[used] = [self._key(value) for value in itertools.compress(labels.values, used)]
+        keys[used] = list(
+            map(self._label_keys.__getitem__, itertools.compress(labels.values, used))
+        )
         return labels.look_up(self._index.number(keys, ~used), -1, np.int32)
 
-    def _key(self, value: Any) -> int:
-        # A chunk with a missing value often brings whole numbers as floats.
-        if isinstance(value, int | float) and abs(value) < 2**63 and value == int(value):
-            return int(value)
-        return self._label_keys[value]
+    def values(self) -> Array:
+        """The value that has each number: numbers, times, or else Python objects."""
+        keys, labels = self._index.keys(), self._label_keys.labels
+        kinds = {dtype.kind for dtype in self._dtypes}
+        if not labels:
+            return keys.astype({"b": bool, "u": np.uint64}.get("".join(kinds), np.int64))
+        found = keys.astype(object)
+        labelled = keys < _FIRST_LABEL_KEY + len(labels)
+        found[labelled] = np.fromiter(labels, object)[keys[labelled] - _FIRST_LABEL_KEY]
+        if kinds in ({"M"}, {"m"}):
+            return found.astype(np.result_type(*self._dtypes))
+        return found.astype(np.float64) if all(type(v) is float for v in labels) else found
+
+
+def _labels_of(values: Values) -> Labels:
+    """A time gets one label, whatever its unit and whatever other times share its chunk."""
+    labels = as_labels(values)
+    if not (isinstance(values, Column) and values.is_time and int in map(type, labels.values)):
+        return labels
+    times = np.array([*labels.values], values.values.dtype)
+    coarse = times.astype(f"{times.dtype.kind}8[us]")
+    whole = (datetime.datetime, datetime.timedelta)
+    return labels._replace(
+        values=[
+            short if same and isinstance(short, whole) else time
+            for time, short, same in zip(times, coarse.tolist(), coarse == times, strict=True)
+        ]
+    )
 
 
 def pair_codes(first: Codes, second: Codes) -> Column:
     """One key for each pair of numbers."""
     return Column(first.astype(np.int64) << 32 | second, (first < 0) | (second < 0))
+
+
+class GroupNumbering:
+    """Numbers the combinations of the values of one or more keys."""
+
+    def __init__(self, width: int) -> None:
+        self._keys = [KeyNumbering() for _ in range(width)]
+        self._pairs = [KeyNumbering() for _ in range(width - 1)]
+
+    def __len__(self) -> int:
+        return len((self._pairs or self._keys)[-1])
+
+    def number(self, columns: Sequence[Values]) -> Codes:
+        codes, *others = (key.number(c) for key, c in zip(self._keys, columns, strict=True))
+        for pairs, other in zip(self._pairs, others, strict=True):
+            codes = pairs.number(pair_codes(codes, other))
+        return codes
+
+    def sorted(self) -> tuple[Array, list[Array]]:
+        """The groups' numbers in the order of their keys, and each key's values in that order."""
+        numbers, codes = np.arange(len(self)), []
+        for pairs in reversed(self._pairs):
+            both = pairs.values()[numbers]
+            numbers = both >> 32
+            codes.append(both & 0xFFFFFFFF)
+        codes = [numbers, *reversed(codes)]
+        values = [key.values() for key in self._keys]
+        orders = list(map(_sorting, values))
+        order = orders[0]
+        if self._pairs:
+            ranks = [np.argsort(o)[c] for o, c in zip(orders, codes, strict=True)]
+            order = np.lexsort(ranks[::-1])
+        return order, [v[c[order]] for v, c in zip(values, codes, strict=True)]
+
+
+def _sorting(values: Array) -> Array:
+    if values.dtype != object:
+        return np.argsort(values)
+    labels = values.tolist()
+    try:
+        order = sorted(range(len(labels)), key=labels.__getitem__)
+    except TypeError:  # of mixed types: numbers first, then the rest as text
+        mixed = [(0, v) if isinstance(v, int | float) else (1, str(v)) for v in labels]
+        order = sorted(range(len(labels)), key=mixed.__getitem__)
+    return np.array(order, np.intp)
+
+
+def key_columns(by: Any, by_name: bool) -> dict[str, Any]:
+    """The one or more keys in `by`, under their names. With `by_name`, text names a column."""
+    several = isinstance(by, list | tuple) and len(by) > 0
+    if as_table(by):
+        names = getattr(getattr(by, "dtype", None), "names", None)
+        names = names or getattr(by, "column_names", getattr(by, "columns", by))
+        columns = {str(name): by[name] for name in names}
+    else:
+        if isinstance(by, np.ndarray) and by.ndim == 2:
+            parts = list(by.T)
+        elif several and isinstance(by[0], tuple):  # a tuple for each row
+            parts = [np.fromiter(part, object) for part in zip(*by, strict=True)]
+        elif several and all(_is_key(part, by_name) for part in by):
+            parts = list(by)
+        else:
+            parts = [by]
+        columns = {}
+        for k, part in enumerate(parts):
+            name = part if isinstance(part, str) else series_name(part)
+            name = name or ("key" if len(parts) == 1 else f"key{k}")
+            columns[f"{name}{k}" if name in columns else name] = part
+    if not columns:
+        raise ValueError("by has no columns. Pass the labels of the groups, or a column's name.")
+    return columns
+
+
+def _is_key(part: Any, by_name: bool) -> bool:
+    return (
+        by_name if isinstance(part, str) else hasattr(part, "__len__") and type(part) is not bytes
+    )
+
+
+def key_arguments(columns: Sequence[str]) -> list[str]:
+    """What error messages call each key."""
+    return ["by"] if len(columns) == 1 else [f"by[{name!r}]" for name in columns]
