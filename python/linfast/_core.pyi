@@ -107,3 +107,39 @@ class Sandwich:
         self, chunk: Chunk, codes: NDArray[np.int32] | None, clusters: int, threads: int, /
     ) -> None: ...
     def finish(self, threads: int, /) -> Covariance: ...
+
+class Groups:
+    def __init__(self, predictors: int, targets: int, /) -> None: ...
+    @property
+    def dropped(self) -> int: ...
+    def add(self, chunk: Chunk, codes: NDArray[np.int32], groups: int, threads: int, /) -> None: ...
+    def solve(self, order: ArrayLike, intercept: bool, threads: int, /) -> tuple[Any, ...]: ...
+
+def predict_groups(
+    chunk: Chunk,
+    codes: NDArray[np.int32],
+    coef: _Doubles,
+    anchors: _Doubles,
+    intercept: bool,
+    threads: int,
+    /,
+) -> _Doubles: ...
+
+class Rolling:
+    def __init__(self, predictors: int, targets: int, /) -> None: ...
+    @property
+    def dropped(self) -> int: ...
+    def add(self, chunk: Chunk, threads: int, /) -> None: ...
+    def solve_by_ticks(
+        self,
+        codes: NDArray[np.int32] | None,
+        groups: int,
+        times: NDArray[Any] | None,
+        window: float,
+        halflife: float,
+        least_rows: int,
+        intercept: bool,
+        threads: int,
+        /,
+    ) -> tuple[Any, ...]: ...
+    solve_by_reals = solve_by_ticks

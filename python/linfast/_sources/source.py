@@ -57,7 +57,7 @@ class Source:
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         if self.named and request.columns is not None:
-            keys = [name for argument, name in self.named.items() if argument != "weights"]
+            keys = [name for key, name in self.named.items() if key not in ("weights", "on")]
             columns = list(dict.fromkeys([*request.columns, *self.named.values()]))
             request = request._replace(
                 columns=columns, labels=request.labels | (set(keys) - set(request.columns))
