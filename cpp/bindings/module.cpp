@@ -8,4 +8,5 @@ PYBIND11_MODULE(_linfast, module) {
   bind_inference(module);
   bind_penalised(module);
   bind_wide(module);
+  bind_many(module);
 }

@@ -3,12 +3,16 @@
 from linfast._core import VERSION as __version__  # noqa: N811
 from linfast._errors import ConvergenceWarning, FormatError, RankWarning
 from linfast._models.folds import fold_labels
+from linfast._models.grouped import grouped
 from linfast._models.moments import Moments, moments
 from linfast._models.ols import ols
 from linfast._models.penalised import lasso, ridge
+from linfast._models.rolling import rolling
 from linfast._models.select import select
 from linfast._results.estimates import IterativeFit
+from linfast._results.grouped import GroupedFit
 from linfast._results.least_squares import LeastSquaresFit
+from linfast._results.many import RollingFit
 from linfast._results.penalised import PenalisedFit
 from linfast._results.selected import SelectedFit
 from linfast._results.storage import load
@@ -19,19 +23,23 @@ __all__ = [
     "CSV",
     "ConvergenceWarning",
     "FormatError",
+    "GroupedFit",
     "IterativeFit",
     "LeastSquaresFit",
     "Moments",
     "PenalisedFit",
     "RankWarning",
+    "RollingFit",
     "SelectedFit",
     "__version__",
     "fold_labels",
+    "grouped",
     "info",
     "lasso",
     "load",
     "moments",
     "ols",
     "ridge",
+    "rolling",
     "select",
 ]
