@@ -87,9 +87,48 @@ def least_squares(
     moments: Moments, intercept: bool, lu: bool, drop: bool, threads: int, /
 ) -> LeastSquares: ...
 
+class Family:
+    __members__: dict[str, Family]
+
+class Residual:
+    __members__: dict[str, Residual]
+
+def to_means(family: Family, values: _Doubles, threads: int, /) -> None: ...
+def to_residuals(
+    family: Family, kind: Residual, y: _Doubles, values: _Doubles, threads: int, /
+) -> None: ...
+
+class Glm:
+    def __init__(
+        self,
+        data: Moments,
+        family: Family,
+        intercept: bool,
+        has_offset: bool,
+        alpha: float,
+        drop: bool,
+        observed_information: bool,
+        max_iterations: int,
+        threads: int,
+        /,
+    ) -> None: ...
+    @property
+    def needs_pass(self) -> bool: ...
+    @property
+    def rows_in_pass(self) -> int: ...
+    def add(self, chunk: Chunk, /) -> int | None: ...
+    def advance(self) -> None: ...
+    def result(self) -> dict[str, Any]: ...
+
 class SandwichFit:
     def __init__(
-        self, model: LinearModel, target: int, bread: Covariance, sigma: float, /
+        self,
+        model: LinearModel,
+        target: int,
+        bread: Covariance,
+        sigma: float,
+        family: Family | None,
+        /,
     ) -> None: ...
 
 class Sandwich:

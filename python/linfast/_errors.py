@@ -10,6 +10,14 @@ class RankWarning(UserWarning):
     """Some columns depend on each other, so the data do not determine their coefficients."""
 
 
+class ConvergenceWarning(UserWarning):
+    """An iterative fit stopped before it reached its optimum."""
+
+
+class SeparationWarning(UserWarning):
+    """Some terms predict rows perfectly, so their coefficients have no finite estimate."""
+
+
 class FormatError(ValueError):
     """A file is not a whole linfast file that this version can read."""
 

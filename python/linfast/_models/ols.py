@@ -9,6 +9,7 @@ from linfast._errors import RankWarning, check_choice, check_flag
 from linfast._models.inputs import Inputs, require_rows, tally_of_arrays
 from linfast._models.moments import Moments
 from linfast._models.robust import choose_errors, estimate_errors
+from linfast._results.inference import InferentialFit
 from linfast._results.least_squares import LeastSquaresFit
 from linfast._settings import check_threads
 
@@ -82,13 +83,13 @@ def ols(
         raise explain(fault, lambda j: (f"Column {names[j]!r}", "")) from None
     fit = LeastSquaresFit(design, coding, intercept, count, solved, sums, tally.dropped)
     if not solved.has_full_rank:
-        _report_dependence(fit, collinear)
+        report_dependence(fit, collinear)
     if errors and inputs:
         fit._adopt_errors(estimate_errors(errors, fit, inputs))
     return fit
 
 
-def _report_dependence(fit: LeastSquaresFit, collinear: str) -> None:
+def report_dependence(fit: InferentialFit, collinear: str, stacklevel: int = 3) -> None:
     problem = f"{fit._dependence()}, so the rank is {fit.rank} of {len(fit.names)}."
     if fit.n < len(fit.names):
         problem += f" There are only {fit.n} rows."
@@ -99,4 +100,4 @@ def _report_dependence(fit: LeastSquaresFit, collinear: str) -> None:
         if collinear == "drop"
         else "The fit has the shortest slopes, and no standard errors for these columns."
     )
-    warnings.warn(f"{problem} {outcome}", RankWarning, stacklevel=3)
+    warnings.warn(f"{problem} {outcome}", RankWarning, stacklevel=stacklevel)

@@ -24,6 +24,8 @@ from linfast._sources.readers import (
 # An array is cut only so that a long pass can show progress.
 _ARRAY_PIECE_VALUES = 1 << 29
 
+_NUMERIC = ("weights", "offset")  # other arguments with a value a row are labels
+
 
 class Source:
     """A reader's rows, joined with the arguments that have a value for each row."""
@@ -57,7 +59,7 @@ class Source:
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         if self.named and request.columns is not None:
-            keys = [name for argument, name in self.named.items() if argument != "weights"]
+            keys = [name for argument, name in self.named.items() if argument not in _NUMERIC]
             columns = list(dict.fromkeys([*request.columns, *self.named.values()]))
             request = request._replace(
                 columns=columns, labels=request.labels | (set(keys) - set(request.columns))
