@@ -75,7 +75,7 @@ void bind_inference(py::module_& module) {
       .def_static("combine", combine);
 
   py::class_<Sandwich::Fit>(module, "SandwichFit")
-      .def(py::init<LinearModel, Index, Covariance, double>());
+      .def(py::init<LinearModel, Index, Covariance, double, std::optional<Family>>());
   py::class_<Sandwich>(module, "Sandwich")
       .def_static("by_rows", Sandwich::by_rows)
       .def_static("by_clusters", Sandwich::by_clusters)

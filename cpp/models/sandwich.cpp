@@ -11,6 +11,29 @@
 namespace linfast {
 namespace {
 
+// The residuals of a fit, as a function of the tiles of a batch.
+class Residuals {
+ public:
+  Residuals(const Sandwich::Fit& fit, const Batch& batch) {
+    if (fit.family) {
+      generalised_.emplace(*fit.family, fit.model, batch);
+    } else {
+      linear_.emplace(fit.model, fit.target, batch);
+    }
+  }
+
+  const double* shift() const { return (linear_ ? linear_->shift : generalised_->shift()).data(); }
+
+  // Also multiplies `leverage`, if there is any, by what the model adds to the rows' weights.
+  void apply(const Tile& tile, double* out, double* leverage = nullptr) const {
+    linear_ ? linear_->apply(tile, out) : generalised_->scores(tile, out, leverage);
+  }
+
+ private:
+  std::optional<LinearForm> linear_;
+  std::optional<GlmForm> generalised_;
+};
+
 // What the estimators share: turning a tile into scores, and sums of scores into a covariance.
 class Scores : public Sandwich {
  public:
@@ -35,10 +58,17 @@ class Scores : public Sandwich {
     places_.insert(places_.end(), layout_.begin() + batch.predictors(), layout_.end());
   }
 
-  // Sets the scales so that weighing the tile gives the scores.
-  void scale_by_residuals(const LinearForm& form, Tile& tile) const {
-    double *residuals = tile.scratch(0), *scale = tile.scale();
-    form.apply(tile, residuals);
+  // Sets the scales so that weighing the tile gives the scores. With a power, the squared residuals
+  // are divided by (1 - leverage) to it, and scratch column 1 holds the leverages at weight one.
+  void scale_by_residuals(const Residuals& source, Tile& tile, int leverage_power = 0) const {
+    double *residuals = tile.scratch(0), *leverage = tile.scratch(1), *scale = tile.scale();
+    source.apply(tile, residuals, leverage_power ? leverage : nullptr);
+    for (Index i = 0; leverage_power && i < tile.rows; i += kLanes) {
+      // A row that fits itself has no residual to learn from, and counts for nothing.
+      const Vec rest = 1 - load(scale + i) * load(leverage + i) * load(scale + i);
+      const Vec divisor = leverage_power == 1 ? square_root(rest) : rest;
+      store(residuals + i, keep(rest > 1e-9, load(residuals + i) / divisor));
+    }
     const Vec unit = splat(1 / fit_.sigma);
     for (Index i = 0, rows = tile.padded_rows(); i < rows; i += kLanes)
       store(scale + i, load(scale + i) * load(residuals + i) * unit * load(scale + i));
@@ -78,17 +108,15 @@ class ByRows : public Scores {
 
   void add(const Batch& batch, const std::int32_t*, Index, int threads) override {
     prepare(batch);
-    const LinearForm form(fit_.model, fit_.target, batch);
+    const Residuals residuals(fit_, batch);
     const Precision precision = fit_.bread.precision;
     std::optional<QuadraticForm> leverage;
     if (leverage_power_)
       leverage.emplace(fit_.bread.matrix, layout_, batch.predictors(), batch.terms, precision);
 
-    const Sums sums = sum_products(batch, form.shift.data(), precision, threads, [&](Tile& tile) {
-      if (leverage) measure_leverage(*leverage, tile);
-      scale_by_residuals(form, tile);
-      for (Index i = 0; leverage && i < tile.rows; i += kLanes)
-        store(tile.scale() + i, load(tile.scale() + i) * load(tile.scratch(1) + i));
+    const Sums sums = sum_products(batch, residuals.shift(), precision, threads, [&](Tile& tile) {
+      if (leverage) leverage->apply(tile, tile.scratch(1));
+      scale_by_residuals(residuals, tile, leverage_power_);
     });
     rows += sums.counts.rows;
     add_to_meat(sums.dense, width_, 1);
@@ -105,17 +133,6 @@ class ByRows : public Scores {
   }
 
  private:
-  // Leaves the factor for each residual in scratch column 1. A row that fits itself has no residual
-  // to learn from, and counts for nothing.
-  void measure_leverage(const QuadraticForm& form, Tile& tile) const {
-    double* factor = tile.scratch(1);
-    form.apply(tile, factor);
-    for (Index i = 0; i < tile.rows; i += kLanes) {
-      const Vec scale = load(tile.scale() + i), rest = 1 - scale * load(factor + i) * scale;
-      store(factor + i, keep(rest > 1e-9, 1 / (leverage_power_ == 1 ? square_root(rest) : rest)));
-    }
-  }
-
   int leverage_power_;
 };
 
@@ -127,7 +144,7 @@ class ByClusters : public Scores {
     if (!codes) throw std::invalid_argument("the rows have no clusters");
     prepare(batch);
     grow(std::max<Index>(labels, 1));
-    const LinearForm form(fit_.model, fit_.target, batch);
+    const Residuals residuals(fit_, batch);
     const Index size = labels_ * stride();
     // The first task adds to the table itself, and so do the merges, which come after it.
     struct Part {
@@ -135,7 +152,7 @@ class ByClusters : public Scores {
       std::vector<char> own_seen;
       std::int64_t rows = 0;
     };
-    Scan(batch, form.shift.data(),
+    Scan(batch, residuals.shift(),
          {.cost = Scan::Cost::quadratic, .threads = threads, .part_rows = 12 * labels_})
         .run(
             [&](Index task) {
@@ -153,7 +170,7 @@ class ByClusters : public Scores {
                   throw std::invalid_argument("a row has no cluster");
                 seen[cluster[i]] = 1;
               }
-              scale_by_residuals(form, tile);
+              scale_by_residuals(residuals, tile);
               weigh(tile);
               scatter_rows(tile, batch.terms, cluster, (own ? part.own_table : table_).data(),
                            stride());
@@ -205,16 +222,16 @@ class ByLags : public Scores {
       moving_.assign(stride(), 0.0);
       sums_ = Buffer<double>(capacity() * stride());
     }
-    const LinearForm form(fit_.model, fit_.target, batch);
+    const Residuals residuals(fit_, batch);
     std::vector<std::int32_t> order;
     std::vector<double> scores;
-    Scan(batch, form.shift.data(), {.cost = Scan::Cost::quadratic})
+    Scan(batch, residuals.shift(), {.cost = Scan::Cost::quadratic})
         .run([&](const Scan::Visit& visit) {
           Tile& tile = visit.read();
           order.resize(tile.rows);
           std::int32_t present = 0;
           for (Index i = 0; i < tile.rows; ++i) order[i] = tile.scale()[i] != 0 ? present++ : -1;
-          scale_by_residuals(form, tile);
+          scale_by_residuals(residuals, tile);
           weigh(tile);
           scores.assign(tile.rows * stride(), 0);
           scatter_rows(tile, batch.terms, order.data(), scores.data(), stride());

@@ -1,9 +1,10 @@
-// Robust covariances of a least-squares fit, from a second pass over its rows.
+// Robust covariances of a fit, from one more pass over its rows.
 #pragma once
 
 #include <memory>
 
 #include "models/covariance.hpp"
+#include "models/family.hpp"
 
 namespace linfast {
 
@@ -13,11 +14,14 @@ namespace linfast {
 class Sandwich {
  public:
   // For one target of a fit. `sigma` is any positive number of about the residuals' size.
+  // With a family, the residual is the derivative of the row's log-likelihood, and batches are as
+  // GlmForm takes them.
   struct Fit {
     LinearModel model;
     Index target;
     Covariance bread;
     double sigma;
+    std::optional<Family> family;
   };
 
   // The squared residuals are divided by (1 - leverage) to this power: 0, 1 or 2.

@@ -1,4 +1,4 @@
-"""Robust standard errors, from a second pass over the data."""
+"""Robust standard errors, from one more pass over the data."""
 
 import math
 from typing import Any, NamedTuple
@@ -8,10 +8,9 @@ import numpy as np
 from linfast import _core
 from linfast._data.keys import KeyNumbering, pair_codes
 from linfast._data.tables import as_table
-from linfast._design.base import explain
-from linfast._design.tally import without_unkeyed_rows
 from linfast._errors import check_choice, check_count
 from linfast._models.inputs import Inputs
+from linfast._models.replay import Replay, require_same_rows
 from linfast._results.inference import Errors, InferentialFit
 
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
@@ -57,21 +56,28 @@ def _cluster_ways(cluster: Any) -> list[Any]:
     return list(cluster) if several else [cluster]
 
 
-def estimate_errors(choice: RobustChoice, fit: InferentialFit, inputs: Inputs) -> Errors:
+def estimate_errors(
+    choice: RobustChoice,
+    fit: InferentialFit,
+    inputs: Inputs,
+    rows: Replay | None = None,
+    family: _core.Family | None = None,
+) -> Errors:
+    """A generalised linear model also gives the rows that it was fitted to, and its family."""
     if choice.lags >= fit.n:
         raise ValueError(f"lags must be less than the {fit.n:,} rows, not {choice.lags:,}.")
     scales = np.where(fit._sigma > 0, fit._sigma, 1.0)
     bread = fit._inverse.covariance
-    targets = [_core.SandwichFit(fit._model, t, bread, scale) for t, scale in enumerate(scales)]
+    targets = [
+        _core.SandwichFit(fit._model, t, bread, scale, family) for t, scale in enumerate(scales)
+    ]
     # Two-way errors are those of each way, less those of their intersection.
     signs = (1, 1, -1) if len(choice.keys) == 2 else (1,)
     numberings = [KeyNumbering() for _ in signs] if choice.keys else []
     estimators = [[_estimator(choice, target) for _ in signs] for target in targets]
 
-    for piece in inputs.again(fit._design):
-        chunk = without_unkeyed_rows(
-            fit._design.encode(piece, fit._coding, with_targets=True, unseen="nan"), piece
-        )
+    rows = rows or Replay(inputs, fit._design, fit._coding)
+    for chunk, piece in rows:
         codes = [
             numbering.number(piece.keys[way])
             for numbering, way in zip(numberings, choice.keys, strict=False)
@@ -88,12 +94,8 @@ def estimate_errors(choice: RobustChoice, fit: InferentialFit, inputs: Inputs) -
                         inputs.threads,
                     )
                 except _core.DataFault as fault:
-                    raise explain(fault, fit._design.describe, piece.start, piece.origin) from None
-    if (rows := estimators[0][0].rows) != fit.n:
-        raise ValueError(
-            f"The data gave {fit.n:,} rows when it was first read, and {rows:,} the second time."
-            " Robust errors need the same rows twice."
-        )
+                    raise rows.explain(fault, chunk, piece) from None
+    require_same_rows(fit.n, estimators[0][0].rows, "Robust errors need")
 
     parts = [
         [estimator.finish(inputs.threads) for estimator in of_target] for of_target in estimators

@@ -1,6 +1,7 @@
 """What fits with a covariance share: errors, intervals, tests, tables and plots."""
 
 import math
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -22,6 +23,13 @@ class Inverse(NamedTuple):
     undetermined: Flags
     inflation: Doubles
     condition: float
+
+    @staticmethod
+    def of(
+        covariance: _core.Covariance, entangled: Any, undetermined: Any, *health: Any
+    ) -> "Inverse":
+        """From the tuple that the core gives."""
+        return Inverse(covariance, np.array(entangled), np.array(undetermined), *health)
 
 
 class Errors(NamedTuple):
@@ -243,24 +251,26 @@ class InferentialFit(LinearFit):
             table = self._columns(level)
             shown = slice(self._has_intercept and len(self._coef) > 1, None)
             coef, low, high = (table[column][shown, t] for column in ("coef", "low", "high"))
-            label = f"Effect on {labels[t]}, with {100 * level:g}% interval"
+            label = f"Effect on {self._effect_on(labels[t])}, with {100 * level:g}% interval"
             return plot_coefficients(ax, self.names[shown], coef, low, high, label)
 
-        return plot_residuals(ax, *self._fitted_and_residuals(X, y, t), labels[t])
-
-    def _fitted_and_residuals(self, x: Any, y: Any, target: int) -> tuple[Doubles, Doubles]:
         def evaluate(chunk: Chunk, _: Piece) -> Doubles:
+            both = (chunk._replace(y=()), chunk)
             return np.stack(
-                [
-                    self._model.evaluate(rows, False, self._threads)[:, target]
-                    for rows in (chunk._replace(y=()), chunk)
-                ]
+                [self._model.evaluate(rows, False, self._threads)[:, t] for rows in both]
             )
 
-        fitted, residuals = np.hstack(
-            [np.zeros((2, 0)), *self._map(evaluate, x, y, with_targets=True, unseen="nan")]
+        return self._plot_residuals(
+            ax, self._map(evaluate, X, y, with_targets=True, unseen="nan"), t
         )
-        return fitted, residuals
+
+    def _effect_on(self, target: str) -> str:
+        return target
+
+    def _plot_residuals(self, ax: Any, parts: Iterable[Doubles], target: int) -> Any:
+        """Each part has a row of fitted values and a row of residuals."""
+        fitted, residuals = np.hstack([np.zeros((2, 0)), *parts])
+        return plot_residuals(ax, fitted, residuals, self._design.outcome.labels[target])
 
     def _state(self) -> dict[str, Any]:
         covariance, *flags, inflation, condition = self._inverse

@@ -55,12 +55,7 @@ class LeastSquaresFit(InferentialFit, kind="least squares"):
 
     @cached_property
     def _inverse(self) -> Inverse:  # type: ignore[override]
-        covariance, entangled, undetermined, inflation, condition = self._solved.inverse(
-            self._threads
-        )
-        return Inverse(
-            covariance, np.array(entangled), np.array(undetermined), inflation, condition
-        )
+        return Inverse.of(*self._solved.inverse(self._threads))
 
     @cached_property
     def rank(self) -> int:  # type: ignore[override]

@@ -8,6 +8,7 @@ import numpy as np
 from linfast._errors import listed
 
 if TYPE_CHECKING:
+    from linfast._results.generalized import GeneralizedFit
     from linfast._results.inference import InferentialFit
     from linfast._results.least_squares import LeastSquaresFit
 
@@ -142,3 +143,24 @@ def summarise(fit: "LeastSquaresFit", level: float) -> Summary:
         ]
         sections.append(Section(_title("Least squares", fit, t), tables[t], quality + notes))
     return Summary.of(sections)
+
+
+def summarise_generalized(fit: "GeneralizedFit", level: float) -> Summary:
+    (table,) = _coefficient_tables(fit, level)
+    notes = [
+        f"Deviance {_number(fit.deviance)} on {fit.df_resid:,} degrees of freedom, null deviance"
+        f" {_number(fit.null_deviance)}. Pseudo R2 {_number(fit.pseudo_r2, '.4f')}. Dispersion"
+        f" {_number(fit.dispersion)}.",
+        f"{'Converged' if fit.converged else 'NOT CONVERGED'} in {fit.n_iter} iterations.",
+    ]
+    if fit.alpha:
+        table = [row[:2] for row in table]
+        notes[1] += f" Ridge penalty {_number(fit.alpha)}."
+    else:
+        loglik, aic, bic = (np.ravel(figure)[0] for figure in (fit.loglik, fit.aic, fit.bic))
+        notes[1] += f" Log-likelihood {loglik:.2f}, AIC {aic:.2f}, BIC {bic:.2f}."
+    notes += _design_notes(fit, "none, because of the penalty" if fit.alpha else "classical")
+    if fit.separated:
+        notes.append(fit._separation())
+    model = "Logistic" if fit.family == "binomial" else f"{fit.family.title()} (log link)"
+    return Summary.of([Section(_title(f"{model} regression", fit, 0), table, notes)])

@@ -1,0 +1,60 @@
+#include "models/glm_pass.hpp"
+
+#include <limits>
+
+#include "base/errors.hpp"
+#include "moments/scan.hpp"
+
+namespace linfast {
+
+void GlmPass::add(const Batch& batch, int threads) {
+  if (batch.rows == 0) return;
+  const GlmForm form(family, model, batch);
+  const Index tile_rows = Scan::tile_rows(batch.columns(), Scan::Cost::quadratic);
+  struct OfTile {
+    GlmTotals totals;
+    Index present;
+  };
+  std::vector<OfTile> tiles(divide_up(batch.rows, tile_rows));
+  const auto step = [&](Tile& tile) {
+    GlmTotals of_tile;
+    if (surveys) form.survey(tile, null_level, dispersion, of_tile);
+    of_tile += form.linearise(tile, working);
+    tiles[tile.first_row / tile_rows] = {of_tile, tile.present};
+  };
+
+  if (precision) {
+    Sums raw = sum_products(batch, form.shift().data(), *precision, threads, step);
+    layout = batch.layout;
+    try {
+      if (raw.dense.at(batch.columns(), batch.columns()).hi != 0) {
+        Moments part = centre(std::move(raw), form.shift(), batch);
+        sums = sums ? merge(*sums, part) : std::move(part);
+      }
+    } catch (const DataError&) {  // the model is at fault, not the data
+      totals.deviance = std::numeric_limits<double>::infinity();
+    }
+  } else {
+    Scan(batch, form.shift().data(), {.cost = Scan::Cost::quadratic, .threads = threads})
+        .run([&](const Scan::Visit& visit) { step(visit.read()); });
+  }
+  for (const OfTile& tile : tiles) {
+    totals += tile.totals;
+    rows += tile.present;
+  }
+}
+
+std::optional<Moments> GlmPass::moments() const {
+  if (!sums) return {};
+  Moments result = layout.empty() ? *sums : arrange(*sums, layout, model.predictors());
+  // The weights may leave a column constant away from its origin. What centring then leaves of its
+  // squares must count as noise, even if its values are exact.
+  for (Index j = 0; j < result.predictors; ++j) {
+    const double removed = result.weight.hi * result.offset[j].hi * result.offset[j].hi;
+    if (const double squares = result.uncentred_squares(j); squares > 0)
+      result.roundoff[j] = std::max(result.roundoff[j], 0x1p-46 * std::sqrt(removed / squares));
+  }
+  return result;
+}
+
+}  // namespace linfast
