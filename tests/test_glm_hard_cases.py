@@ -200,3 +200,23 @@ def test_separation_is_named_inside_a_dummy_trap(rng):
     y = (rng.random(300) < 0.5) | (group == 2)
     with pytest.warns(lf.RankWarning), pytest.warns(lf.SeparationWarning):
         assert lf.logistic(np.eye(3)[group], y).separated == ["x2"]
+
+
+def test_a_separated_row_of_tiny_weight_is_found(rng):
+    X, y = simulate(rng, "binomial", 200, 1)
+    first = np.arange(200) == 0
+    with pytest.warns(lf.SeparationWarning):
+        fit = lf.logistic(np.c_[X, first], y, weights=np.where(first, 1e-7, 1))
+    assert fit.separated == ["x1"]
+
+
+def test_a_constant_y_without_an_intercept_is_separation():
+    with pytest.warns(lf.SeparationWarning):
+        assert lf.logistic([1.0, 2, 3], [1, 1, 1], intercept=False).separated == ["x0"]
+
+
+def test_gamma_values_across_many_powers_of_ten_converge(rng):
+    x = rng.normal(size=500)
+    y = rng.gamma(0.1, np.exp(x))
+    ratios = y / lf.glm(x, y, family="gamma").predict(x)
+    assert_allclose([np.mean(ratios - 1), np.mean((ratios - 1) * x)], 0, atol=1e-12)

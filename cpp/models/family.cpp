@@ -19,6 +19,12 @@ LINFAST_INLINE Vec magnitude(Vec v) { return from_bits(bits(v) & ~bits(splat(-0.
 LINFAST_INLINE bool any_true(auto comparison) { return any(reinterpret_cast<Bits>(comparison)); }
 LINFAST_INLINE Vec x_log_x(Vec x) { return keep(x > 0.0, x * log(x)); }
 
+double largest(Vec v) {
+  double most = v[0];
+  for (int lane = 1; lane < kLanes; ++lane) most = std::max(most, v[lane]);
+  return most;
+}
+
 // Its products neither overflow nor become subnormal, which is slow.
 LINFAST_INLINE Vec bounded_exp(Vec x) {
   return keep(x > -400.0, exp(larger(x < 300.0 ? x : splat(300), splat(-400))));
@@ -134,6 +140,8 @@ void GlmTotals::operator+=(const GlmTotals& other) {
   information += other.information;
   worst_miss = std::max(worst_miss, other.worst_miss);
   null_deviance += other.null_deviance;
+  null_worst_miss = std::max(null_worst_miss, other.null_worst_miss);
+  inverse_least_weight = std::max(inverse_least_weight, other.inverse_least_weight);
   saturated_loglik += other.saturated_loglik;
 }
 
@@ -180,11 +188,9 @@ GlmTotals GlmForm::linearise(Tile& tile, Working working) const {
       pearson += weight * row.score * (F == Family::gamma ? row.score : residual);
       score += weight * row.score;
       information += weight * row.information;
-      miss = larger(row.miss, miss);
+      miss = larger(keep(scale != 0.0, row.miss), miss);
     }
-    double worst = 0;
-    for (int lane = 0; lane < kLanes; ++lane) worst = std::max(worst, miss[lane]);
-    return {2 * sum(deviance), sum(pearson), sum(score), sum(information), worst};
+    return {2 * sum(deviance), sum(pearson), sum(score), sum(information), largest(miss)};
   });
   if (has_offset_) std::fill_n(tile.column(target + 1), rows, 0.0);
   for (Index j = target; j < tile.data_columns() && tile.has_residues; ++j)
@@ -198,14 +204,19 @@ void GlmForm::survey(const Tile& tile, double null_level, double dispersion,
   const double* offset = tile.column(tile.data_columns() - 1);
   const double* ys = tile.column(tile.data_columns() - 1 - has_offset_);
   with_family(family_, [&]<Family F>() {
-    Vec deviance{}, loglik{};
+    Vec deviance{}, miss{}, loglik{}, least = splat(HUGE_VAL);
     for (Index i = 0, rows = tile.padded_rows(); i < rows; i += kLanes) {
       const Vec scale = load(tile.scale() + i), weight = scale * scale, y = outcome(ys + i, scale);
       const Vec eta = null_level + (has_offset_ ? load(offset + i) : Vec{});
-      deviance += keep(scale != 0.0, weight * rows_at<F>(eta, y).half_deviance);
+      const Rows row = rows_at<F>(eta, y);
+      deviance += keep(scale != 0.0, weight * row.half_deviance);
+      miss = larger(keep(scale != 0.0, row.miss), miss);
+      least = (scale != 0.0) & (weight < least) ? weight : least;
       loglik += keep(scale != 0.0, saturated_loglik<F>(y, weight, dispersion));
     }
     totals.null_deviance += 2 * sum(deviance);
+    totals.null_worst_miss = largest(miss);
+    totals.inverse_least_weight = largest(1.0 / least);
     totals.saturated_loglik += sum(loglik);
   });
 }

@@ -20,7 +20,8 @@ struct GlmTotals {
   double deviance = 0, pearson = 0;
   double score = 0, information = 0;  // the derivatives of the log-likelihood in the intercept
   double worst_miss = 0;              // not a sum: how far a linear predictor is from suiting its y
-  double null_deviance = 0, saturated_loglik = 0;  // from a survey
+  double null_deviance = 0, null_worst_miss = 0, saturated_loglik = 0;  // from a survey
+  double inverse_least_weight = 0;                                      // likewise
 
   void operator+=(const GlmTotals& other);
 };

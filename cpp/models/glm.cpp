@@ -66,7 +66,7 @@ Glm::Glm(const Moments& data, const GlmOptions& options)
       plain_fit_(data, options.intercept, {Solver::cholesky, options.collinear, options.threads}),
       reference_(plain_fit_),
       mean_(data.mean(data.predictors).hi),
-      rarity_(std::clamp(variance_at(options.family, mean_), 1e-100, 1.0)),
+      rarity_(std::min(variance_at(options.family, mean_), 1.0)),
       pass_{options.family, {}, {}},
       null_low_(-kInfinity),
       null_high_(kInfinity),
@@ -76,7 +76,7 @@ Glm::Glm(const Moments& data, const GlmOptions& options)
   model_ = {options.intercept ? data.origin : std::vector<double>(), {Vector(p, 0.0)}, {0.0}};
   model_.centre.resize(p);
   step_.slopes.assign(p, 0.0);
-  if (options.family == Family::gamma) rarity_ = 1;
+  if (options.family == Family::gamma || rarity_ <= 0) rarity_ = 1;
   if (!plain_sums_suffice(data_, options.threads)) precision_ = Precision::extended;
 
   const double link = std::log(options.family == Family::binomial ? mean_ / (1 - mean_) : mean_);
@@ -127,14 +127,13 @@ void Glm::advance_null_model() {
   if (!found && !(null_low_ < null_level_ && null_level_ < null_high_))
     null_level_ = (null_low_ + null_high_) / 2;
   model_.levels[0] = null_level_;
-  found || ++halvings_ == kMostNullPasses ? start_newton() : begin_pass(Stage::null_model);
+  found || ++retries_ == kMostNullPasses ? start_newton() : begin_pass(Stage::null_model);
 }
 
 // At the null model all rows have one variance, so the plain fit gives the first step for free. For
 // the logit, the scale of discriminant analysis comes closer than Newton's.
 void Glm::start_newton() {
-  halvings_ = 0;
-  totals_.worst_miss = std::abs(null_level_) + 8;
+  retries_ = 0;
   const double variance = variance_at(options_.family, mean_);
   if (options_.intercept && !options_.has_offset && variance > 0) {
     double factor = 1 / variance;
@@ -210,7 +209,7 @@ bool Glm::repeats_precisely(Moments& moments) {
 }
 
 void Glm::shorten_step(double factor) {
-  if (++halvings_ > kMostHalvings) {
+  if (++retries_ > kMostHalvings) {
     if (!local_)
       throw std::invalid_argument(
           "The model cannot be evaluated at its start. Check that the offset is on the scale of the"
@@ -226,11 +225,12 @@ void Glm::advance_newton() {
   if (!survey_) {
     survey_ = pass_.totals;
     objective_ = survey_->null_deviance;
+    totals_.worst_miss = survey_->null_worst_miss + 8;  // leaves the first step more room
   }
   // A gain over all rows can hide that a few were thrown far out, where they have no information to
   // find their way back with. So their misses are bounded too, and the next steps are then damped.
   const double miss = pass_.totals.worst_miss, room = totals_.worst_miss + 5;
-  const bool thrown = miss - totals_.worst_miss > room && step_size() > 0;
+  const bool thrown = miss - totals_.worst_miss > room;
   const double noise = 1e-11 * std::abs(objective_) +
                        1e-13 * (local_ ? totals_.information : mean_ * data_.weight.hi);
   const double reached = objective(pass_);
@@ -253,10 +253,11 @@ void Glm::advance_newton() {
   ++iterations_;
 
   const bool exact = damping_ == 0;
-  if (std::exchange(halvings_, 0) == 0) damping_ = damping_ > kMostDamping / 10 ? damping_ / 4 : 0;
+  if (std::exchange(retries_, 0) == 0) damping_ = damping_ > kMostDamping / 10 ? damping_ / 4 : 0;
   const bool settled = exact && change < kInformationTolerance && step_size() < kStepTolerance;
   converged_ = settled && local_->solved.rank() == reference_.rank();
-  const double row = rarity_ * data_.weight.hi / static_cast<double>(data_.counts.rows);
+  // A light row adds little to the gain, but it too must be past the cut if it is separated.
+  const double row = rarity_ * std::max(1 / survey_->inverse_least_weight, 1e-12 * mean_weight());
   const bool flat = settled || (exact && local_->decrement < kFlatGain * row);
   flat_steps_ = flat ? flat_steps_ + 1 : 0;
 
@@ -279,8 +280,7 @@ void Glm::advance_probe() {
   }
   if (repeats_precisely(*moments)) return;
   const Local rest = solve(std::move(*moments));
-  const double row = data_.weight.hi / static_cast<double>(data_.counts.rows);
-  converged_ = rest.decrement < kSettledGain * row;
+  converged_ = rest.decrement < kSettledGain * mean_weight();
   if (!converged_ && iterations_ < options_.max_iterations) return begin_pass(Stage::newton);
 
   if (rest.solved.rank() < reference_.rank()) {

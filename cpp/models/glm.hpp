@@ -72,6 +72,7 @@ class Glm {
   double objective(const GlmPass& pass) const;
   double step_size() const;
   double dispersion() const;
+  double mean_weight() const { return data_.weight.hi / static_cast<double>(data_.counts.rows); }
 
   GlmOptions options_;
   Moments data_;
@@ -95,7 +96,7 @@ class Glm {
   Step step_;
 
   double damping_ = 0;
-  int iterations_ = 0, halvings_ = 0, flat_steps_ = 0;
+  int iterations_ = 0, retries_ = 0, flat_steps_ = 0;
   bool converged_ = false;
   std::vector<bool> separated_;
 };
