@@ -211,7 +211,7 @@ void GlmForm::survey(const Tile& tile, double null_level, double dispersion,
       const Rows row = rows_at<F>(eta, y);
       deviance += keep(scale != 0.0, weight * row.half_deviance);
       miss = larger(keep(scale != 0.0, row.miss), miss);
-      least = (scale != 0.0) & (weight < least) ? weight : least;
+      least = ((scale != 0.0) & (weight < least)) ? weight : least;
       loglik += keep(scale != 0.0, saturated_loglik<F>(y, weight, dispersion));
     }
     totals.null_deviance += 2 * sum(deviance);
@@ -250,7 +250,8 @@ void to_residuals(Family family, Residual kind, const double* ys, double* values
       } else if (F != Family::gamma) {
         residual = keep(row.score != 0.0, row.score / square_root(row.information));
       }
-      return (eta != eta) | (y != y) | is_outside<F>(y) ? splat(std::nan("")) : residual;
+      const auto unknown = (eta != eta) | (y != y) | is_outside<F>(y);
+      return unknown ? splat(std::nan("")) : residual;
     });
   });
 }
