@@ -9,4 +9,5 @@ PYBIND11_MODULE(_linfast, module) {
   bind_penalised(module);
   bind_wide(module);
   bind_many(module);
+  bind_glm(module);
 }

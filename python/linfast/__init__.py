@@ -1,8 +1,9 @@
 """Regression on big N: one pass, flat memory, and more digits than QR."""
 
 from linfast._core import VERSION as __version__  # noqa: N811
-from linfast._errors import ConvergenceWarning, FormatError, RankWarning
+from linfast._errors import ConvergenceWarning, FormatError, RankWarning, SeparationWarning
 from linfast._models.folds import fold_labels
+from linfast._models.glm import glm, logistic
 from linfast._models.grouped import grouped
 from linfast._models.moments import Moments, moments
 from linfast._models.ols import ols
@@ -10,6 +11,7 @@ from linfast._models.penalised import lasso, ridge
 from linfast._models.rolling import rolling
 from linfast._models.select import select
 from linfast._results.estimates import IterativeFit
+from linfast._results.generalized import GeneralizedFit
 from linfast._results.grouped import GroupedFit
 from linfast._results.least_squares import LeastSquaresFit
 from linfast._results.many import RollingFit
@@ -23,6 +25,7 @@ __all__ = [
     "CSV",
     "ConvergenceWarning",
     "FormatError",
+    "GeneralizedFit",
     "GroupedFit",
     "IterativeFit",
     "LeastSquaresFit",
@@ -31,12 +34,15 @@ __all__ = [
     "RankWarning",
     "RollingFit",
     "SelectedFit",
+    "SeparationWarning",
     "__version__",
     "fold_labels",
+    "glm",
     "grouped",
     "info",
     "lasso",
     "load",
+    "logistic",
     "moments",
     "ols",
     "ridge",

@@ -11,7 +11,11 @@ class RankWarning(UserWarning):
 
 
 class ConvergenceWarning(UserWarning):
-    """An iterative fit stopped before it met its tolerance."""
+    """An iterative fit stopped before it reached its optimum."""
+
+
+class SeparationWarning(UserWarning):
+    """Some terms predict rows perfectly, so their coefficients have no finite estimate."""
 
 
 class FormatError(ValueError):
