@@ -1,0 +1,68 @@
+"""What the smoothers share: reading numeric rows into a pass of the core."""
+
+import math
+import numbers
+from typing import Any
+
+from linfast import _core
+from linfast._data.chunk import Chunk
+from linfast._design.base import Design, explain
+from linfast._design.tally import first_chunk
+from linfast._design.terms import TermDesign
+from linfast._errors import listed
+from linfast._models.inputs import Inputs
+from linfast._results.smooth import predictor_names
+from linfast._sources.source import request_for
+
+
+def read_rows(
+    inputs: Inputs,
+    rows: _core.KnotSurvey | _core.PointCollector | _core.SplineSums,
+    model: str,
+    most_columns: int,
+) -> Design:
+    """One pass over the data, which must have a row that counts."""
+    formula, design, seen = inputs._formula(None), None, 0
+    for piece in inputs.source.pieces(request_for(formula, True, inputs.threads)):
+        if design is None or not rows.rows:
+            design, chunk = first_chunk(piece, formula, inputs.drop_missing)
+            _check_shape(design, chunk, model, most_columns)
+        else:
+            design, chunk = design.learn(piece, inputs.drop_missing)
+        try:
+            rows.add(chunk, inputs.threads)
+        except _core.DataFault as fault:
+            raise explain(fault, design.describe, piece.start, piece.origin) from None
+        seen += piece.rows
+    if design is None or not rows.rows:
+        reason = f"all {seen:,} have a missing value or no weight" if seen else "the data is empty"
+        raise ValueError(f"There are no rows to fit: {reason}.")
+    return design
+
+
+def _check_shape(design: Design, chunk: Chunk, model: str, most_columns: int) -> None:
+    if isinstance(design, TermDesign) and chunk.terms:
+        raise TypeError(
+            f"{model} needs numeric predictors, but these are categories: {listed(design.levels)}."
+            " Fit each group on its own."
+        )
+    if design.outcome.width != 1:
+        raise ValueError(
+            f"{model} takes one target, but y has {design.outcome.width} columns. Fit each on its"
+            " own."
+        )
+    if not 1 <= (count := len(predictor_names(design))) <= most_columns:
+        allowed = (
+            "one predictor, but has {}. For several, use lf.local_linear."
+            if most_columns == 1
+            else f"1 to {most_columns} predictors, but has {{}}."
+        )
+        raise ValueError(f"{model} takes {allowed.format(count)}")
+
+
+def check_positive(argument: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{argument} must be a number, not {value!r}.")
+    if not (math.isfinite(value) and float(value) > 1e-300):
+        raise ValueError(f"{argument} must be positive and finite, not {value!r}.")
+    return float(value)
