@@ -24,6 +24,7 @@ void bind_runtime(py::module_& module);
 void bind_moments(py::module_& module);
 void bind_linear(py::module_& module);
 void bind_inference(py::module_& module);
+void bind_smoothers(py::module_& module);
 
 // A view of a linfast._data.chunk.Chunk, valid while the caller holds that.
 Batch to_batch(const py::tuple& chunk);

@@ -6,4 +6,5 @@ PYBIND11_MODULE(_linfast, module) {
   bind_moments(module);
   bind_linear(module);
   bind_inference(module);
+  bind_smoothers(module);
 }
