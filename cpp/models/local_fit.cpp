@@ -88,17 +88,16 @@ LocalFitter::LocalFitter(const PointTree& tree, LocalRule rule)
   for (Index j = 0; j < tree.dimensions(); ++j) stretch_[j] = 1 / rule_.units[j];
 }
 
-double LocalFitter::radius_at(const Probe& probe, SearchScratch& scratch) const {
+double LocalFitter::radius_at(const double* place, SearchScratch& scratch) const {
   // A row that is one bandwidth away is on the edge, however its distance rounds.
   if (!rule_.neighbors) return 1 + (rule_.kernel == Kernel::uniform ? 1e-15 : -1e-15);
-  return tree_.kth_distance(probe, rule_.neighbors, scratch);
+  return tree_.kth_distance({place, stretch_.data()}, rule_.neighbors, scratch);
 }
 
-Estimate LocalFitter::at(const double* place, SearchScratch& scratch) const {
+Estimate LocalFitter::at(const double* place, double radius, SearchScratch& scratch) const {
   constexpr Estimate kNone{kUndefined, kUndefined, kUndefined};
   const Probe probe{place, stretch_.data()};
-  Window window{
-      probe, rule_.kernel, rule_.linear, radius_at(probe, scratch), tree_.nearest_row(probe), 0};
+  Window window{probe, rule_.kernel, rule_.linear, radius, tree_.nearest_row(probe), 0};
   window.offset = tree_.distance(probe, window.anchor);
   if (window.radius < 1e-280) window.kernel = Kernel::uniform, window.radius = 1e-280;  // all ties
   const bool gaussian = window.kernel == Kernel::gaussian, line = tree_.dimensions() == 1;
@@ -143,7 +142,7 @@ bool LocalFitter::is_gentle_across(Index node, SearchScratch& scratch) const {
   }
   if (half == 0) return true;
   if (rule_.exact || rule_.kernel == Kernel::uniform) return false;
-  const double radius = std::sqrt(radius_at({centre.data(), stretch_.data()}, scratch));
+  const double radius = std::sqrt(radius_at(centre.data(), scratch));
   return half <= radius * (rule_.kernel == Kernel::gaussian ? 1.5 : 0.3);
 }
 

@@ -20,16 +20,20 @@ class LocalFitter {
 
   const LocalRule& rule() const { return rule_; }
 
+  // The squared radius of the window around a place.
+  double radius_at(const double* place, SearchScratch& scratch) const;
+
   // NaN where it is not defined.
-  Estimate at(const double* place, SearchScratch& scratch) const;
+  Estimate at(const double* place, double radius, SearchScratch& scratch) const;
+  Estimate at(const double* place, SearchScratch& scratch) const {
+    return at(place, radius_at(place, scratch), scratch);
+  }
 
   // Whether the fit can be expected to be close to a polynomial across a node's box.
   bool is_gentle_across(Index node, SearchScratch& scratch) const;
 
  private:
   struct Selection;
-
-  double radius_at(const Probe& probe, SearchScratch& scratch) const;
 
   const PointTree& tree_;
   LocalRule rule_;

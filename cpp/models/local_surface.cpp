@@ -109,6 +109,7 @@ std::optional<Surface::Patch> Surface::try_patch(Index node, double tolerance,
                                    ? kInfinity
                                    : double(tree_.points().rows) / tree_.weight(1) / 30;
   Estimate allowed{tolerance, kInfinity, kInfinity};
+  Patch radii = patch;
   for (Index at = 0; at < patch_size_; ++at) {
     check_interrupt();
     Place place;
@@ -116,7 +117,9 @@ std::optional<Surface::Patch> Surface::try_patch(Index node, double tolerance,
       const double t = std::cos(std::numbers::pi * double(digits % order_) / double(last));
       place[j] = std::lerp(low[j], high[j], (1 + t) / 2);
     }
-    const Estimate found = patch.terms[at] = fitter_.at(place.data(), scratch);
+    const double radius = fitter_.radius_at(place.data(), scratch);
+    const Estimate found = patch.terms[at] = fitter_.at(place.data(), radius, scratch);
+    radii.terms[at].value = std::sqrt(radius);
     if (!(found.variance < most_variance)) return {};
     allowed.variance = std::min(allowed.variance, 3e-3 * found.variance);
     allowed.leverage = std::min(allowed.leverage, 3e-3 * found.leverage);
@@ -139,14 +142,39 @@ std::optional<Surface::Patch> Surface::try_patch(Index node, double tolerance,
   if (!is_small(tail)) return {};
   transform_axes(patch.terms.data(), patch_size_, order_, to_powers_.data());
 
+  const double roughness = rule().neighbors ? radius_roughness(node, std::move(radii), scratch) : 0;
   for (Index check = 0; check < kChecks; ++check) {
     const Index row =
         tree_.shape().first(node) + (2 * check + 1) * tree_.shape().size(node) / (2 * kChecks);
     const Place place = place_of(tree_.points(), row);
-    if (!is_small(fitter_.at(place.data(), scratch) + interpolate(patch, place.data()) * -1))
+    const double radius = fitter_.radius_at(place.data(), scratch);
+    const Estimate direct = fitter_.at(place.data(), radius, scratch);
+    if (!is_small(direct + interpolate(patch, place.data()) * -1)) return {};
+    if (roughness == 0) continue;
+    const double wider = std::pow(std::sqrt(radius) + roughness, 2);
+    if (!(std::abs(fitter_.at(place.data(), wider, scratch).value - direct.value) <= 2 * tolerance))
       return {};
   }
   return patch;
+}
+
+// The distance to the last neighbour jitters, most of all among ties, and a patch cannot follow
+// that. This is its largest departure from a patch of its own, at evenly scattered places.
+double Surface::radius_roughness(Index node, Patch radii, SearchScratch& scratch) const {
+  transform_axes(radii.terms.data(), patch_size_, order_, to_chebyshev_.data());
+  transform_axes(radii.terms.data(), patch_size_, order_, to_powers_.data());
+  constexpr double kIrrational[] = {std::numbers::phi, std::numbers::sqrt2, std::numbers::sqrt3};
+  double roughness = 0;
+  for (int sample = 1; sample <= 24; ++sample) {
+    Place place;
+    for (Index j = 0; j < tree_.dimensions(); ++j) {
+      const double turns = sample * kIrrational[j];
+      place[j] = std::lerp(tree_.low(node)[j], tree_.high(node)[j], turns - std::floor(turns));
+    }
+    const double radius = std::sqrt(fitter_.radius_at(place.data(), scratch));
+    roughness = std::max(roughness, std::abs(radius - interpolate(radii, place.data()).value));
+  }
+  return roughness;
 }
 
 Estimate Surface::interpolate(const Patch& patch, const double* place) const {

@@ -31,6 +31,7 @@ class Surface {
   };
 
   std::optional<Patch> try_patch(Index node, double tolerance, SearchScratch& scratch) const;
+  double radius_roughness(Index node, Patch radii, SearchScratch& scratch) const;
   Estimate interpolate(const Patch& patch, const double* place) const;
   template <int D>
   void answer_in(const double* x, Index stride, const double* present, Index rows, double* value,
