@@ -10,4 +10,5 @@ PYBIND11_MODULE(_linfast, module) {
   bind_wide(module);
   bind_many(module);
   bind_glm(module);
+  bind_smoothers(module);
 }

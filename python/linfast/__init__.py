@@ -5,11 +5,13 @@ from linfast._errors import ConvergenceWarning, FormatError, RankWarning, Separa
 from linfast._models.folds import fold_labels
 from linfast._models.glm import glm, logistic
 from linfast._models.grouped import grouped
+from linfast._models.local import kernel_regression, local_linear
 from linfast._models.moments import Moments, moments
 from linfast._models.ols import ols
 from linfast._models.penalised import lasso, ridge
 from linfast._models.rolling import rolling
 from linfast._models.select import select
+from linfast._models.spline import spline
 from linfast._results.estimates import IterativeFit
 from linfast._results.generalized import GeneralizedFit
 from linfast._results.grouped import GroupedFit
@@ -17,6 +19,7 @@ from linfast._results.least_squares import LeastSquaresFit
 from linfast._results.many import RollingFit
 from linfast._results.penalised import PenalisedFit
 from linfast._results.selected import SelectedFit
+from linfast._results.smooth import LocalFit, SplineFit
 from linfast._results.storage import load
 from linfast._settings import info
 from linfast._sources.csv import CSV
@@ -29,23 +32,28 @@ __all__ = [
     "GroupedFit",
     "IterativeFit",
     "LeastSquaresFit",
+    "LocalFit",
     "Moments",
     "PenalisedFit",
     "RankWarning",
     "RollingFit",
     "SelectedFit",
     "SeparationWarning",
+    "SplineFit",
     "__version__",
     "fold_labels",
     "glm",
     "grouped",
     "info",
+    "kernel_regression",
     "lasso",
     "load",
+    "local_linear",
     "logistic",
     "moments",
     "ols",
     "ridge",
     "rolling",
     "select",
+    "spline",
 ]
