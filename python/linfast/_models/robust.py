@@ -12,7 +12,7 @@ from linfast._design.base import explain
 from linfast._design.tally import without_unkeyed_rows
 from linfast._errors import check_choice, check_count
 from linfast._models.inputs import Inputs
-from linfast._results.least_squares import Errors, LeastSquaresFit
+from linfast._results.inference import Errors, InferentialFit
 
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 _KINDS = ("classical", *_LEVERAGE_POWERS, "HAC")
@@ -57,7 +57,7 @@ def _cluster_ways(cluster: Any) -> list[Any]:
     return list(cluster) if several else [cluster]
 
 
-def estimate_errors(choice: RobustChoice, fit: LeastSquaresFit, inputs: Inputs) -> Errors:
+def estimate_errors(choice: RobustChoice, fit: InferentialFit, inputs: Inputs) -> Errors:
     if choice.lags >= fit.n:
         raise ValueError(f"lags must be less than the {fit.n:,} rows, not {choice.lags:,}.")
     scales = np.where(fit._sigma > 0, fit._sigma, 1.0)
@@ -132,7 +132,7 @@ def _estimator(choice: RobustChoice, fit: _core.SandwichFit) -> _core.Sandwich:
     return _core.Sandwich.by_rows(fit, _LEVERAGE_POWERS[choice.vcov])
 
 
-def _correction(choice: RobustChoice, fit: LeastSquaresFit, clusters: int) -> float:
+def _correction(choice: RobustChoice, fit: InferentialFit, clusters: int) -> float:
     """The small-sample factor."""
     if fit.df_resid == 0:
         return math.nan

@@ -2,38 +2,20 @@
 
 import math
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from linfast import _core
-from linfast._data.chunk import Array, Chunk, Doubles, Flags
+from linfast._data.chunk import Chunk, Doubles
 from linfast._design.base import Coding, Design, Piece
-from linfast._errors import check_choice, listed, require
+from linfast._errors import check_choice
 from linfast._results import distributions
-from linfast._results.hypotheses import WaldTest, to_restrictions
-from linfast._results.linear import LinearFit, frozen
-from linfast._results.plots import plot_coefficients, plot_residuals
+from linfast._results.inference import InferentialFit, Inverse, ratio
 from linfast._results.summary import Summary, summarise
 
 
-class _Inverse(NamedTuple):
-    covariance: _core.Covariance  # in units of the residual variance
-    entangled: Flags  # for each predictor, and then the intercept
-    undetermined: Flags
-    inflation: Doubles
-    condition: float
-
-
-class Errors(NamedTuple):
-    """Robust errors."""
-
-    label: str
-    covariances: list[_core.Covariance]  # for each target, in units of its residual variance
-    df: int  # of the F statistic's denominator
-
-
-class LeastSquaresFit(LinearFit, kind="least squares"):
+class LeastSquaresFit(InferentialFit, kind="least squares"):
     """A fit by `lf.ols`. It is immutable and holds no rows.
 
     With several targets, each figure has one more axis, the last, that runs over them. In `vcov` it
@@ -41,7 +23,6 @@ class LeastSquaresFit(LinearFit, kind="least squares"):
     """
 
     _solved: _core.LeastSquares
-    _errors: Errors | None = None
 
     def __init__(
         self,
@@ -63,9 +44,6 @@ class LeastSquaresFit(LinearFit, kind="least squares"):
             n_dropped=dropped,
         )
 
-    def _adopt_errors(self, errors: Errors) -> None:
-        vars(self)["_errors"] = errors
-
     @cached_property
     def _model(self) -> _core.LinearModel:  # type: ignore[override]
         return self._solved.model
@@ -76,66 +54,20 @@ class LeastSquaresFit(LinearFit, kind="least squares"):
         return self._solved.squares
 
     @cached_property
-    def _inverse(self) -> _Inverse:
+    def _inverse(self) -> Inverse:  # type: ignore[override]
         covariance, entangled, undetermined, inflation, condition = self._solved.inverse(
             self._threads
         )
-        return _Inverse(
+        return Inverse(
             covariance, np.array(entangled), np.array(undetermined), inflation, condition
         )
 
     @cached_property
-    def _order(self) -> Array:
-        """Where the core, which has the intercept last, keeps each coefficient."""
-        return np.arange(-self._has_intercept, len(self._table) - 1)
-
-    # The health of the design.
-
-    @cached_property
-    def rank(self) -> int:
+    def rank(self) -> int:  # type: ignore[override]
         """The number of independent columns, the intercept included."""
         return self._solved.rank
 
-    @property
-    def dependent(self) -> list[str]:
-        """The predictors that take part in a linear dependence."""
-        if self.rank == len(self._coef):
-            return []
-        return [
-            name
-            for name, entangled in zip(
-                self.names[self._has_intercept :], self._inverse.entangled, strict=False
-            )
-            if entangled
-        ]
-
-    def _dependence(self) -> str:
-        names = self.dependent
-        if len(names) == 1:
-            return (
-                f"Column {names[0]!r} is {'constant' if self._inverse.entangled[-1] else 'zero'},"
-                " to within rounding"
-            )
-        return (
-            f"Columns {listed(names, 20)}{' and the intercept' * bool(self._inverse.entangled[-1])}"
-            " depend on each other"
-        )
-
-    @property
-    def condition(self) -> float:
-        """Of X with its columns scaled to one norm, and centred if there is an intercept."""
-        return self._inverse.condition
-
-    @property
-    def vif(self) -> Doubles:
-        """The variance inflation factor of each slope."""
-        return frozen(self._inverse.inflation)
-
     # The quality of the fit.
-
-    @property
-    def df_resid(self) -> int:
-        return self.n - self.rank
 
     @property
     def rss(self) -> Any:
@@ -143,8 +75,8 @@ class LeastSquaresFit(LinearFit, kind="least squares"):
         return self._per_target(self._squares[0])
 
     @cached_property
-    def _sigma(self) -> Doubles:
-        return np.sqrt(_ratio(self._squares[0], self.df_resid or math.nan))
+    def _sigma(self) -> Doubles:  # type: ignore[override]
+        return np.sqrt(ratio(self._squares[0], self.df_resid or math.nan))
 
     @property
     def sigma(self) -> Any:
@@ -155,19 +87,19 @@ class LeastSquaresFit(LinearFit, kind="least squares"):
     def r2(self) -> Any:
         """Centred if there is an intercept, and otherwise uncentred. NaN for a constant target."""
         residual, explained, _ = self._squares
-        return self._per_target(_ratio(explained, residual + explained))
+        return self._per_target(ratio(explained, residual + explained))
 
     @property
     def adj_r2(self) -> Any:
         residual, explained, _ = self._squares
-        total_variance = _ratio(residual + explained, self.n - self._has_intercept)
-        return self._per_target(1 - _ratio(self._sigma**2, total_variance))
+        total_variance = ratio(residual + explained, self.n - self._has_intercept)
+        return self._per_target(1 - ratio(self._sigma**2, total_variance))
 
     @cached_property
     def _f_statistic(self) -> Doubles:
         slopes = self.rank - self._has_intercept
         if not self._errors or slopes == 0:
-            return _ratio(_ratio(self._squares[1], slopes or math.nan), self._sigma**2)
+            return ratio(ratio(self._squares[1], slopes or math.nan), self._sigma**2)
         tested = np.eye(len(self._table))[1:][~self._inverse.undetermined[:-1]]
         if len(tested) != slopes:
             return np.full_like(self._sigma, math.nan)
@@ -186,114 +118,13 @@ class LeastSquaresFit(LinearFit, kind="least squares"):
         )
 
     @cached_property
-    def _loglik(self) -> Any:
+    def _loglik(self) -> Doubles:  # type: ignore[override]
         residual, _, log_weights = self._squares
         with np.errstate(divide="ignore"):
-            return (log_weights - self.n * (np.log(2 * np.pi * residual / self.n) + 1)) / 2
+            twice: Doubles = log_weights - self.n * (np.log(2 * np.pi * residual / self.n) + 1)
+        return twice / 2
 
-    @property
-    def loglik(self) -> Any:
-        """The Gaussian log-likelihood at its maximum."""
-        return self._per_target(self._loglik)
-
-    @property
-    def aic(self) -> Any:
-        return self._per_target(2 * self.rank - 2 * self._loglik)
-
-    @property
-    def bic(self) -> Any:
-        return self._per_target(math.log(self.n) * self.rank - 2 * self._loglik)
-
-    # The uncertainty of the coefficients.
-
-    def _covariance(self, target: int) -> _core.Covariance:
-        return self._errors.covariances[target] if self._errors else self._inverse.covariance
-
-    @property
-    def _df(self) -> float:
-        """Of the t distribution. Robust errors are asymptotic, and go with the normal one."""
-        return math.inf if self._errors else self.df_resid
-
-    @cached_property
-    def _unit_vcov(self) -> Any:
-        """For each target, or one for all of them, in units of the residual variance."""
-        unknown = np.where(self._inverse.undetermined[self._order], math.nan, 0.0)
-        square = np.ix_(self._order, self._order)
-        count = len(self._errors.covariances) if self._errors else 1
-        return (
-            np.array([self._covariance(t).about_zero()[square] for t in range(count)])
-            + unknown
-            + unknown[:, None]
-        )
-
-    @cached_property
-    def vcov(self) -> Doubles:
-        """The covariance matrix of the coefficients."""
-        matrices = self._unit_vcov * self._sigma[:, None, None] ** 2
-        return frozen(matrices[0] if self._design.outcome.flat else matrices)
-
-    @cached_property
-    def _stderr(self) -> Doubles:
-        with np.errstate(invalid="ignore"):  # a two-way clustered variance can be negative
-            return np.sqrt(self._unit_vcov.diagonal(axis1=1, axis2=2)).T * self._sigma
-
-    @property
-    def stderr(self) -> Doubles:
-        """NaN for a coefficient that the data do not determine."""
-        return self._columns_of(self._stderr)
-
-    @property
-    def tvalues(self) -> Doubles:
-        return self._columns_of(_ratio(self._coef, self._stderr))
-
-    @property
-    def pvalues(self) -> Doubles:
-        """Two-sided."""
-        return frozen(distributions.two_tails(self.tvalues, self._df))
-
-    def conf_int(self, level: float = 0.95) -> Doubles:
-        """A row for each coefficient, with the low and the high end."""
-        margin = distributions.critical_value(level, self._df) * self.stderr
-        return np.stack([self.coef - margin, self.coef + margin], axis=1)
-
-    def wald_test(self, hypothesis: Any, value: Any = 0.0) -> WaldTest:
-        """Test linear restrictions on the coefficients, all at once.
-
-        `hypothesis` is a name, an equation such as "a + 2*b = 1", a list of those, or a matrix R
-        with one column a coefficient, for R @ coef = value.
-        """
-        rows, values = to_restrictions(hypothesis, value, self.names)
-        unknown = self._inverse.undetermined[self._order] & rows.any(axis=0)
-        if unknown.any():
-            raise ValueError(
-                f"The data do not determine {listed(np.array(self.names, object)[unknown])}, so it"
-                " cannot be tested."
-            )
-        count = len(rows)
-        statistic = self._wald(
-            rows if self._has_intercept else np.c_[np.zeros(count), rows], values
-        )
-        if self._errors:
-            return WaldTest(
-                self._per_target(statistic),
-                self._per_target(distributions.chi2_tail(statistic, count)),
-                "chi2",
-                (count,),
-            )
-        pvalue = distributions.f_tail(statistic / count, count, self.df_resid)
-        return WaldTest(
-            self._per_target(statistic / count),
-            self._per_target(pvalue),
-            "F",
-            (count, self.df_resid),
-        )
-
-    def _wald(self, rows: Doubles, values: Doubles) -> Doubles:
-        targets = range(len(self._sigma))
-        statistics = [
-            self._covariance(t).wald(self._model, t, rows, values, self._threads) for t in targets
-        ]
-        return _ratio(np.array(statistics), self._sigma**2)
+    # Using it.
 
     def predict_interval(
         self,
@@ -320,7 +151,7 @@ class LeastSquaresFit(LinearFit, kind="least squares"):
             )
             if kind == "prediction":
                 variance += (
-                    1 if piece.weights is None else _ratio(1, piece.weights.as_doubles())[:, None]
+                    1 if piece.weights is None else ratio(1, piece.weights.as_doubles())[:, None]
                 )
             fitted = self._model.evaluate(chunk._replace(weights=None), False, count)
             with np.errstate(invalid="ignore"):
@@ -334,71 +165,9 @@ class LeastSquaresFit(LinearFit, kind="least squares"):
         )
         return low, high
 
-    # Showing it.
-
     def summary(self, level: float = 0.95) -> Summary:
         """A table of the coefficients and the fit: text, which a notebook shows as HTML."""
         return summarise(self, level)
-
-    def to_frame(self, level: float = 0.95) -> Any:
-        """A pandas frame with a row for each coefficient of each target."""
-        pandas, outcome = require("pandas", "frames", "to_frame"), self._design.outcome
-        index = pandas.Index(self.names, name="term")
-        if not outcome.flat:
-            index = pandas.MultiIndex.from_product(
-                [outcome.labels, index], names=["target", "term"]
-            )
-        return pandas.DataFrame(
-            {name: values.T.ravel() for name, values in self._columns(level).items()}, index
-        )
-
-    def _columns(self, level: float) -> dict[str, Doubles]:
-        interval = self.conf_int(level)
-        columns = {
-            "coef": self.coef,
-            "stderr": self.stderr,
-            "t": self.tvalues,
-            "p": self.pvalues,
-            "low": interval[:, 0],
-            "high": interval[:, 1],
-        }
-        return {name: values.reshape(self._coef.shape) for name, values in columns.items()}
-
-    def plot(
-        self,
-        X: Any = None,
-        y: Any = None,
-        *,
-        level: float = 0.95,
-        target: int | str = 0,
-        ax: Any = None,
-    ) -> Any:
-        """Draw the coefficients with intervals or, given data, its residuals. Returns the axes."""
-        labels = self._design.outcome.labels
-        if target not in labels and target not in range(len(labels)):
-            raise ValueError(
-                f"target must be one of {listed(labels)} or its position, not {target!r}."
-            )
-        t = labels.index(target) if isinstance(target, str) else target
-        if X is None:
-            table = self._columns(level)
-            shown = slice(self._has_intercept and len(self._coef) > 1, None)
-            coef, low, high = (table[column][shown, t] for column in ("coef", "low", "high"))
-            label = f"Effect on {labels[t]}, with {100 * level:g}% interval"
-            return plot_coefficients(ax, self.names[shown], coef, low, high, label)
-
-        def evaluate(chunk: Chunk, _: Piece) -> Doubles:
-            return np.stack(
-                [
-                    self._model.evaluate(rows, False, self._threads)[:, t]
-                    for rows in (chunk._replace(y=()), chunk)
-                ]
-            )
-
-        fitted, residuals = np.hstack(
-            [np.zeros((2, 0)), *self._map(evaluate, X, y, with_targets=True, unseen="nan")]
-        )
-        return plot_residuals(ax, fitted, residuals, labels[t])
 
     def __repr__(self) -> str:
         dropped = f", {self.n_dropped:,} dropped" if self.n_dropped else ""
@@ -410,48 +179,8 @@ class LeastSquaresFit(LinearFit, kind="least squares"):
         return f"<LeastSquaresFit of {self.n:,} rows{dropped}, {len(self._coef)} coefficients{r2}>"
 
     def _state(self) -> dict[str, Any]:
-        covariance, *flags, inflation, condition = self._inverse
-        errors = self._errors and [
-            self._errors.label,
-            [c.state() for c in self._errors.covariances],
-            self._errors.df,
-        ]
-        return super()._state() | {
-            "rank": self.rank,
-            "squares": self._squares,
-            "covariance": covariance.state(),
-            "flags": np.array(flags),
-            "inflation": inflation,
-            "condition": np.array(condition),
-            "errors": errors,
-        }
+        return super()._state() | {"squares": self._squares}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        rows, targets = self._table.shape
-        entangled, undetermined = state["flags"].astype(bool).reshape(2, rows)
-        covariance = _core.Covariance.restore(state["covariance"])
-        inverse = _Inverse(
-            covariance,
-            entangled,
-            undetermined,
-            state["inflation"].reshape(rows - 1),
-            float(state["condition"]),
-        )
-        vars(self).update(
-            rank=int(state["rank"]), _squares=state["squares"].reshape(3, targets), _inverse=inverse
-        )
-        if state["errors"]:
-            label, covariances, df = state["errors"]
-            self._adopt_errors(
-                Errors(
-                    str(label),
-                    [_core.Covariance.restore(covariances[t]) for t in range(targets)],
-                    int(df),
-                )
-            )
-
-
-def _ratio(above: Any, below: Any) -> Doubles:
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.asarray(np.divide(above, below))
+        vars(self)["_squares"] = state["squares"].reshape(3, self._table.shape[1])

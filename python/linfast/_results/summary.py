@@ -8,6 +8,7 @@ import numpy as np
 from linfast._errors import listed
 
 if TYPE_CHECKING:
+    from linfast._results.inference import InferentialFit
     from linfast._results.least_squares import LeastSquaresFit
 
 
@@ -81,46 +82,53 @@ def _probability(p: float) -> str:
     return "<1e-16" if p < 1e-16 else _number(p, ".4f" if p >= 1e-4 else ".1e")
 
 
-def summarise(fit: "LeastSquaresFit", level: float) -> Summary:
-    columns, design = fit._columns(level), fit._design
-    tail = 50 * (1 - level)
-    header = [
-        "",
-        "coef",
-        "std err",
-        "z" if fit._errors else "t",
-        "p",
-        f"{tail:.4g}%",
-        f"{100 - tail:.4g}%",
+def _coefficient_tables(fit: "InferentialFit", level: float) -> list[list[list[str]]]:
+    """One for each target."""
+    columns, tail = fit._columns(level).values(), 50 * (1 - level)
+    statistic = "z" if math.isinf(fit._df) else "t"
+    header = ["", "coef", "std err", statistic, "p", f"{tail:.4g}%", f"{100 - tail:.4g}%"]
+
+    def row(
+        name: str, coef: float, stderr: float, ratio: float, p: float, *ends: float
+    ) -> list[str]:
+        return [
+            name,
+            _number(coef),
+            _number(stderr, ".4g"),
+            _number(ratio, ".2f" if abs(ratio) < 1e6 else ".2e"),
+            _probability(p),
+            *map(_number, ends),
+        ]
+
+    return [
+        [header, *map(row, fit.names, *(column[:, t].tolist() for column in columns))]
+        for t in range(fit._design.outcome.width)
     ]
+
+
+def _title(model: str, fit: "InferentialFit", target: int) -> str:
     dropped = f", {fit.n_dropped:,} dropped for missing values" if fit.n_dropped else ""
+    return f"{model} of {fit._design.outcome.labels[target]}: {fit.n:,} rows{dropped}"
+
+
+def _design_notes(fit: "InferentialFit", errors: str = "classical") -> list[str]:
     notes = [
-        f"Standard errors: {fit._errors.label if fit._errors else 'classical'}. Condition number"
+        f"Standard errors: {fit._errors.label if fit._errors else errors}. Condition number"
         f" {fit.condition:.3g}."
     ]
     if fit.dependent:
         notes.append(f"{fit._dependence()}: rank {fit.rank} of {len(fit.names)}.")
-    if design.seconds:
-        notes.append(f"Counted in seconds: {listed(design.seconds)}.")
+    if fit._design.seconds:
+        notes.append(f"Counted in seconds: {listed(fit._design.seconds)}.")
+    return notes
 
+
+def summarise(fit: "LeastSquaresFit", level: float) -> Summary:
+    tables, notes = _coefficient_tables(fit, level), _design_notes(fit)
     figures = ("r2", "adj_r2", "sigma", "f_statistic", "f_pvalue", "loglik", "aic", "bic")
     by_target = np.column_stack([getattr(fit, figure) for figure in figures])
     sections = []
     for t, (r2, adjusted, sigma, f, f_pvalue, loglik, aic, bic) in enumerate(by_target):
-        rows = [
-            [
-                name,
-                _number(coef),
-                _number(stderr, ".4g"),
-                _number(ratio, ".2f" if abs(ratio) < 1e6 else ".2e"),
-                _probability(p),
-                _number(low),
-                _number(high),
-            ]
-            for name, coef, stderr, ratio, p, low, high in zip(
-                fit.names, *(c[:, t].tolist() for c in columns.values()), strict=True
-            )
-        ]
         quality = [
             (
                 f"R2{'' if fit._has_intercept else ' (uncentred)'} {_number(r2, '.4f')}, adjusted"
@@ -132,6 +140,5 @@ def summarise(fit: "LeastSquaresFit", level: float) -> Summary:
                 f" {aic:.2f}, BIC {bic:.2f}."
             ),
         ]
-        title = f"Least squares of {design.outcome.labels[t]}: {fit.n:,} rows{dropped}"
-        sections.append(Section(title, [header, *rows], quality + notes))
+        sections.append(Section(_title("Least squares", fit, t), tables[t], quality + notes))
     return Summary.of(sections)
