@@ -25,6 +25,15 @@ struct Batch {
 
   Index predictors() const { return columns() - targets; }
 
+  // Whether any column is a basis function.
+  bool expands() const {
+    for (const Block& block : blocks)
+      if (block.expansion) return true;
+    for (const Term& term : terms)
+      if (term.values && term.values->expansion) return true;
+    return false;
+  }
+
   Index columns() const {
     Index count = 0;
     for (const Block& block : blocks) count += block.columns;

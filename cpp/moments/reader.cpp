@@ -1,9 +1,20 @@
 #include "moments/reader.hpp"
 
 #include "base/errors.hpp"
+#include "kernels/expansion.hpp"
 #include "runtime/parallel.hpp"
 
 namespace linfast {
+namespace {
+
+// Calls f for the block or, if it is an expansion, for the stored blocks behind it.
+template <class F>
+void for_stored(const Block& block, const F& f) {
+  if (!block.expansion) return f(block);
+  for (const Block& input : block.expansion->inputs) for_stored(input, f);
+}
+
+}  // namespace
 
 Reader::Reader(const Batch& batch, const double* shift, Index tile_rows, Precision precision)
     : batch_(batch),
@@ -29,7 +40,7 @@ Reader::Reader(const Batch& batch, const double* shift, Index tile_rows, Precisi
       for (Index j = 0; j < block.columns; ++j) lookahead_.add(block.at(0, j), step);
     }
   };
-  for (const Block& block : batch.blocks) look_ahead_in(block);
+  for (const Block& block : batch.blocks) for_stored(block, look_ahead_in);
   if (batch.weights) look_ahead_in(*batch.weights);
 }
 
@@ -119,6 +130,9 @@ void Reader::complete_residues() {
 void Reader::screen_rows() {
   tile_.unit_scale = false;
   const Index width = tile_.width() + tile_.terms();
+  // Exact shifting and basis functions turn an infinity into NaN, and so hide the difference.
+  const bool only_missing =
+      batch_.missing == Missing::drop && tile_.precision() == Precision::plain && !batch_.expands();
   for (Index i = 0, rows = tile_.padded_rows(); i < rows; i += kLanes) {
     Bits bad{};
     for (Index j = 0; j < width; ++j) bad |= non_finite(load(tile_.column(j) + i));
@@ -133,9 +147,6 @@ void Reader::screen_rows() {
       if (tile_.has_residues && j < tile_.width())
         store(tile_.residue(j) + i, keep(bad == 0, load(tile_.residue(j) + i)));
     }
-    // Exact shifting turns an infinity into NaN, so an extended tile cannot tell them apart.
-    const bool only_missing =
-        batch_.missing == Missing::drop && tile_.precision() == Precision::plain;
     for (int lane = 0; lane < kLanes; ++lane) {
       double& scale = tile_.scale()[i + lane];
       if (!bad[lane] || scale == 0) continue;
@@ -157,16 +168,25 @@ void check_row(const Batch& batch, Index row) {
   };
   Index column = 0, largest_column = 0;
   double largest = 0;
+  // An expansion's k-th input is reported as its k-th column, as far as it has columns.
+  const auto check_block = [&](const Block& block) {
+    Index k = 0;
+    for_stored(block, [&](const Block& stored) {
+      for (Index j = 0; j < stored.columns; ++j) {
+        const double value = read_value(stored, row, j);
+        const Index at = column + std::min(k++, block.columns - 1);
+        check(value, at);
+        if (std::abs(value) > largest)
+          std::tie(largest, largest_column) = std::pair(std::abs(value), at);
+      }
+    });
+  };
   for (const Block& block : batch.blocks) {
-    for (Index j = 0; j < block.columns; ++j, ++column) {
-      const double value = read_value(block, row, j);
-      check(value, column);
-      if (std::abs(value) > largest)
-        std::tie(largest, largest_column) = std::pair(std::abs(value), column);
-    }
+    check_block(block);
+    column += block.columns;
   }
   for (const Term& term : batch.terms) {
-    if (term.values) check(read_value(*term.values, row, 0), column);
+    if (term.values) check_block(*term.values);
     check(static_cast<std::uint32_t>(term.codes[row]) < term.levels ? 0 : std::nan(""), column++);
   }
   if (batch.weights) {

@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linfast import _core
+from linfast._basis.base import Place, check_size
+from linfast._basis.bspline import BSpline
+from linfast._basis.expanded import Expanded, outer_product
 from linfast._data.chunk import Chunk, Codes, Column, Flags, Term
 from linfast._data.values import Labels, Values, as_labels, as_level, as_numbers
 from linfast._design.base import Coding, Design, Outcome, Piece, fault_error
@@ -26,6 +29,7 @@ class _Grid(NamedTuple):
 
     categories: tuple[str, ...]
     numbers: tuple[str, ...]
+    part: int = 0  # which column of the numbers' product, where a basis makes several
 
 
 class TermDesign(Design):
@@ -40,6 +44,13 @@ class TermDesign(Design):
     ) -> None:
         self.formula, self.outcome, self.levels, self.seconds = formula, outcome, levels, seconds
         self.intercept = formula.intercept
+        self._bases = formula.bases
+        self._parts = {
+            name: basis._numbers(1)[0]
+            if isinstance(basis, BSpline)
+            else range(1, len(basis._sources(1)) + 1)
+            for name, basis in self._bases.items()
+        }
 
         # The sums serve a model with or without an intercept. Each category also has a grid of its
         # own, which tells what levels occur. A sorted order lets any two such sums be merged.
@@ -50,9 +61,26 @@ class TermDesign(Design):
             [*map(self._grid, products), *(_Grid((name,), ()) for name in levels)]
         )
         self._dense = [grid.numbers for grid in grids if not grid.categories]
-        self._grids = sorted(grid for grid in grids if grid.categories)
+        self._grids = sorted(
+            grid._replace(part=part)
+            for grid in grids
+            if grid.categories
+            for part in range(self._width(grid.numbers))
+        )
         if levels:
             self._dense.sort()
+
+    def _widths(self, numbers: tuple[str, ...]) -> list[int]:
+        return [len(self._parts[name]) if name in self._parts else 1 for name in numbers]
+
+    def _width(self, numbers: tuple[str, ...]) -> int:
+        """How many columns the product of some numbers makes."""
+        width = math.prod(self._widths(numbers))
+        check_size(width, ":".join(numbers))
+        return width
+
+    def _dense_columns(self) -> list[tuple[tuple[str, ...], int]]:
+        return [(numbers, part) for numbers in self._dense for part in range(self._width(numbers))]
 
     def _grid(self, product: Product) -> _Grid:
         names = sorted(name for name, _ in product)
@@ -139,11 +167,21 @@ class TermDesign(Design):
         self, piece: Piece, values: dict[str, Values], codes: dict[str, Codes], with_targets: bool
     ) -> Chunk:
         @functools.cache
-        def product(names: tuple[str, ...]) -> Column:
+        def product(names: tuple[str, ...]) -> Any:
             columns = [
                 as_numbers(values[n], f"Column {n!r}{piece.origin}", piece.start) for n in names
             ]
-            return columns[0] if len(columns) == 1 else _multiply(names, columns, piece)
+            if self._bases.keys().isdisjoint(names):
+                return columns[0] if len(columns) == 1 else _multiply(names, columns, piece)
+            factors = [
+                self._bases[name]._expand([x], Place())[0] if name in self._bases else x
+                for name, x in zip(names, columns, strict=True)
+            ]
+            return factors[0] if len(factors) == 1 else outer_product(factors)
+
+        def term_values(grid: _Grid) -> Any:
+            whole = product(grid.numbers)
+            return whole.column(grid.part) if isinstance(whole, Expanded) else whole
 
         @functools.cache
         def cells(names: tuple[str, ...]) -> Codes:
@@ -165,7 +203,7 @@ class TermDesign(Design):
                 cells(grid.categories),
                 math.prod(self._shape(grid)),
                 keys[grid.categories],
-                product(grid.numbers) if grid.numbers else None,
+                term_values(grid) if grid.numbers else None,
             )
             for grid in self._grids
         )
@@ -183,6 +221,11 @@ class TermDesign(Design):
             raise ValueError(
                 "These Moments cannot be merged: their formulas, or the types of their columns,"
                 " differ."
+            )
+        if self._bases != other._bases:
+            raise ValueError(
+                "These Moments cannot be merged: their splines have different knots. Give bs() its"
+                " knots, lower_bound and upper_bound."
             )
         theirs = other.levels
         return self._with_levels(
@@ -205,9 +248,8 @@ class TermDesign(Design):
         assert isinstance(theirs, TermDesign)
         self.outcome.check_order(theirs.outcome)
         if theirs._dense != self._dense:
-            return sums.arranged(
-                [self._dense.index(names) for names in theirs._dense], len(self._dense)
-            )
+            place = {column: j for j, column in enumerate(self._dense_columns())}
+            return sums.arranged([place[column] for column in theirs._dense_columns()], len(place))
         moved = {name: self.levels[name].numbers(old.values) for name, old in theirs.levels.items()}
         return sums.renumbered(
             [self._cells(grid, moved).ravel() for grid in self._grids],
@@ -225,9 +267,9 @@ class TermDesign(Design):
             name: totals.get(_Grid((name,), ()), np.zeros(len(known))) > 0
             for name, known in self.levels.items()
         }
-        sizes = [len(self._dense), *(math.prod(self._shape(grid)) for grid in self._grids)]
+        dense = {column: j for j, column in enumerate(self._dense_columns())}
+        sizes = [len(dense), *(math.prod(self._shape(grid)) for grid in self._grids)]
         starts = dict(zip(self._grids, itertools.accumulate(sizes), strict=False))
-        dense = {numbers: j for j, numbers in enumerate(self._dense)}
 
         names: list[str] = []
         layout = np.full(sum(sizes), -1, np.intp)
@@ -238,17 +280,21 @@ class TermDesign(Design):
                 for name, reduced in product
                 if name in self.levels
             }
-            if grid.categories:  # the first factor varies fastest
-                axes = [grid.categories.index(name) for name in reversed(chosen)]
-                sources = starts[grid] + self._cells(grid, chosen).transpose(axes).ravel()
-            else:
-                sources = np.array([dense[grid.numbers]])
+            firsts = [
+                starts[grid._replace(part=part)] if grid.categories else dense[grid.numbers, part]
+                for part in range(self._width(grid.numbers))
+            ]
+            sources = np.reshape(firsts, self._widths(grid.numbers))
+            if grid.categories:
+                sources = np.add.outer(sources, self._cells(grid, chosen))
+            axes = [(grid.numbers + grid.categories).index(name) for name, _ in reversed(product)]
+            sources = sources.transpose(axes).ravel()  # the first factor varies fastest
             layout[sources] = len(names) + np.arange(len(sources))
             parts = [
                 (
                     [f"{name}[{'T.' * reduced}{self.levels[name].values[n]}]" for n in chosen[name]]
                     if name in chosen
-                    else [name]
+                    else self._part_names(name)
                 )
                 for name, reduced in product
             ]
@@ -256,6 +302,9 @@ class TermDesign(Design):
         if not self.levels and (layout == np.arange(len(names))).all():
             return Coding(names), sums
         return Coding(names, layout, present), sums.arranged(layout, len(names))
+
+    def _part_names(self, name: str) -> list[str]:
+        return [f"{name}[{k}]" for k in self._parts[name]] if name in self._parts else [name]
 
     def _coded_levels(self, name: str, present: Flags, reduced: bool) -> list[int]:
         factor, levels = self.formula.factors[name], self.levels[name]
@@ -273,18 +322,19 @@ class TermDesign(Design):
         return [number for number in order if number != base or not reduced]
 
     def describe(self, column: int) -> tuple[str, str]:
-        target = column - len(self._dense)
+        dense = [numbers for numbers, _ in self._dense_columns()]
+        target = column - len(dense)
         if 0 <= target < self.outcome.width and not self.formula.targets:
             return self.describe_target(target)
         products = [
-            *self._dense,
+            *dense,
             *((label,) for label in self.outcome.labels),
             *(g.categories + g.numbers for g in self._grids),
         ]
         return "The data" if self.formula.targets else "X", f"column {':'.join(products[column])!r}"
 
     def describe_without_targets(self, column: int) -> tuple[str, str]:
-        return self.describe(column + self.outcome.width * (column >= len(self._dense)))
+        return self.describe(column + self.outcome.width * (column >= len(self._dense_columns())))
 
     def state(self) -> dict[str, Any]:
         levels = [[name, known.values, known.declared] for name, known in self.levels.items()]

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from linfast._basis.base import Basis
+from linfast._basis.bspline import BSpline
+from linfast._basis.polynomial import Polynomial
 from linfast._data.chunk import Column, Doubles
 from linfast._data.tables import Table
 from linfast._data.values import Labels, Level, Values, as_labels, as_numbers
@@ -43,8 +46,17 @@ _CONSTANTS = {"np.pi": np.pi, "np.e": np.e}
 _ALLOWED = (
     "A formula may use column names, `backticked names`, numbers, + - * / // % **, comparisons, "
     "& | ~ between comparisons, I(...), Q('name'), C(x), C(x, levels=[...]), "
+    "poly(x, degree), bs(x, df=...), bs(x, knots=[...]), "
     f"C(x, contr.treatment(base)) and, with or without 'np.': {', '.join(_FUNCTIONS)}."
 )
+_BASIS_OPTIONS = {
+    "poly": ("degree", "raw"),
+    "bs": (
+        *("df", "knots", "degree", "include_intercept"),
+        *("lower_bound", "upper_bound", "extrapolation"),
+    ),
+}
+_EXTRAPOLATIONS = {"clip": "constant", "extend": "polynomial"}  # formulaic's names for them
 _MAX_LENGTH = 1000
 _QUOTED = re.compile(r"""("[^"]*"|'[^']*')|`([^`]*)`""")
 
@@ -53,7 +65,7 @@ _Evaluate = Callable[[Table, int], Any]
 
 
 class Factor:
-    """A column, or an expression of columns, that may be marked as a category."""
+    """A column, or an expression of columns, that may be marked as a category or given a basis."""
 
     def __init__(self, name: str, *, is_column: bool) -> None:
         self.name, self.is_column = name, is_column
@@ -62,6 +74,7 @@ class Factor:
         self.is_direct = is_column  # it takes one column as it stands
         self.levels: list[Level] | None = None
         self.base: Level | None = None
+        self.basis: Basis | None = None  # `evaluate` gives its input
         self._backticked: dict[str, str] = {}
         if is_column:
             self._evaluate = self._column(name)
@@ -70,9 +83,11 @@ class Factor:
             raise self._refusal(f"it is longer than {_MAX_LENGTH} characters")
         try:
             tree = ast.parse(_QUOTED.sub(self._alias, name).strip(), mode="eval").body
-            self._evaluate = self._compile(self._strip_category(tree))
+            self._evaluate = self._compile(self._strip_category(self._strip_basis(tree)))
         except (SyntaxError, RecursionError, MemoryError, OverflowError):
             raise self._refusal("it is not a valid expression") from None
+        if self.basis and self.categorical:
+            raise self._refusal("a basis needs numbers, not a category")
         if not self.columns:
             raise self._refusal("it uses no column")
 
@@ -90,6 +105,36 @@ class Factor:
         alias = f"_backticked_{len(self._backticked)}_"
         self._backticked[alias] = match[2]
         return f" {alias} "
+
+    def _strip_basis(self, node: ast.expr) -> ast.expr:
+        if not (isinstance(node, ast.Call) and _name_of(node.func) in _BASIS_OPTIONS and node.args):
+            return node
+        kind = _name_of(node.func)
+        known = _BASIS_OPTIONS[kind]
+        given = dict(zip(known, node.args[1:], strict=False))
+        given |= {str(keyword.arg): keyword.value for keyword in node.keywords}
+        if len(given) != len(node.args) - 1 + len(node.keywords) or set(given) - set(known):
+            raise self._refusal(f"{kind}() takes one column, and then {', '.join(known)}")
+        options = {option: self._option(value) for option, value in given.items()}
+        try:
+            if kind == "poly":
+                self.basis = Polynomial(options.get("degree", 1))
+            else:
+                bounds = options.pop("lower_bound", None), options.pop("upper_bound", None)
+                outside = options.pop("extrapolation", "linear")
+                outside = _EXTRAPOLATIONS.get(outside, outside)
+                self.basis = BSpline(**options, bounds=bounds, extrapolation=outside)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"The formula cannot use {self.name[:200]!r}: {error}") from None
+        return node.args[0]
+
+    def _option(self, node: ast.expr) -> Any:
+        match node:
+            case ast.List(elements) | ast.Tuple(elements):
+                return [self._literal(element) for element in elements]
+            case ast.Constant(value=None):
+                return None
+        return self._literal(node)
 
     def _strip_category(self, node: ast.expr) -> ast.expr:
         if not (isinstance(node, ast.Call) and _name_of(node.func) == "C" and node.args):

@@ -1,9 +1,11 @@
 """A formula as lists of factors. formulaic parses the text, and does nothing else."""
 
+import copy
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from linfast._basis.base import Basis
 from linfast._data.tables import check_columns
 from linfast._errors import require
 from linfast._formula.expression import Factor
@@ -42,6 +44,23 @@ class Formula(NamedTuple):
         return frozenset(f.columns[0] for f in direct).difference(*(f.columns for f in others))
 
     @property
+    def bases(self) -> dict[str, Basis]:
+        """Of the factors that are poly(...) or bs(...)."""
+        return {name: factor.basis for name, factor in self.factors.items() if factor.basis}
+
+    @property
+    def needs_knots(self) -> bool:
+        """Whether it has a spline whose knots are still to be found in the data."""
+        return any(basis._needs_quantiles for basis in self.bases.values())
+
+    def with_bases(self, bases: Mapping[str, Basis]) -> "Formula":
+        factors = dict(self.factors)
+        for name, basis in bases.items():
+            factors[name] = copy.copy(factors[name])
+            factors[name].basis = basis
+        return self._replace(factors=factors)
+
+    @property
     def signature(self) -> tuple[Any, ...]:
         """Equal for formulas that differ at most in order."""
         return self.targets, self.intercept, frozenset(map(frozenset, self.terms))
@@ -53,13 +72,14 @@ class Formula(NamedTuple):
             "terms": self.terms,
             "intercept": self.intercept,
             "expressions": expressions,
+            "bases": [[name, basis._state()] for name, basis in self.bases.items()],
         }
 
     @staticmethod
     def restore(state: dict[str, Any]) -> "Formula":
         return _assemble(
             state["targets"], state["terms"], bool(state["intercept"]), state["expressions"]
-        )
+        ).with_bases({name: Basis._restore(basis) for name, basis in state.get("bases", ())})
 
 
 def _assemble(
@@ -121,5 +141,7 @@ def parse(text: str, columns: Sequence[str], reserved: Iterable[str]) -> Formula
     if any(len(product) > 1 for product in left):
         raise ValueError("The left side of a formula cannot hold an interaction. Write I(y * z).")
     formula = _assemble((name for (name,) in left), filter(None, right), () in right, expressions)
+    if set(formula.targets) & set(formula.bases):
+        raise ValueError("The left side of a formula cannot hold poly() or bs().")
     check_columns(formula.columns(with_targets=True), dict.fromkeys(columns))
     return formula

@@ -1,0 +1,1 @@
+"""Basis functions, which the core computes a tile at a time."""
