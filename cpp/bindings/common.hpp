@@ -28,6 +28,10 @@ void bind_inference(py::module_& module);
 // A view of a linfast._data.chunk.Chunk, valid while the caller holds that.
 Batch to_batch(const py::tuple& chunk);
 
+// Likewise of an array, a Column, or a linfast._basis.expanded.Expanded.
+Block to_block(py::handle object, Index rows);
+Block to_expanded_block(py::handle expanded, Index rows);
+
 // Extended numbers cross to Python as arrays whose last axis is (high, low).
 Doubles to_array(std::span<const Extended> values);
 Doubles to_array(const std::vector<double>& values);

@@ -40,9 +40,38 @@ Block view(py::handle object, Index rows) {
               dtype.byteorder() == (std::endian::native == std::endian::little ? '>' : '<')};
 }
 
-// From an array or a linfast._data.chunk.Column.
+// From a linfast._data.chunk.Term.
+Term to_term(const py::tuple& term, Index rows) {
+  const Block codes = view(term[0], rows);
+  require(codes.type == Type::int32 && !codes.byte_swapped && codes.columns == 1 &&
+          (codes.row_stride == 4 || rows < 2));
+  Term result{reinterpret_cast<const std::int32_t*>(codes.data),
+              term[1].cast<Index>(),
+              term[2].cast<int>(),
+              {}};
+  if (const py::object values = term[3]; !values.is_none()) result.values = to_block(values, rows);
+  return result;
+}
+
+// A frame hands over its columns one by one. Evenly spaced ones are read faster as one block.
+bool extend(Block& block, const Block& next) {
+  if (next.columns != 1 || block.columns == 0 || next.type != block.type ||
+      next.type == Type::time || next.expansion || next.row_stride != block.row_stride ||
+      next.byte_swapped != block.byte_swapped || next.mask.data || block.mask.data)
+    return false;
+  const auto gap = static_cast<Index>(reinterpret_cast<std::uintptr_t>(next.data) -
+                                      reinterpret_cast<std::uintptr_t>(block.data));
+  if (block.columns == 1) block.column_stride = gap;
+  if (gap != block.columns * block.column_stride) return false;
+  ++block.columns;
+  return true;
+}
+
+}  // namespace
+
 Block to_block(py::handle object, Index rows) {
-  if (!py::isinstance<py::tuple>(object)) return view(object, rows);
+  if (py::isinstance<py::array>(object)) return view(object, rows);
+  if (!py::isinstance<py::tuple>(object)) return to_expanded_block(object, rows);
   const auto column = py::reinterpret_borrow<py::tuple>(object);
   Block block = view(column[0], rows);
   if (const py::object hidden = column[1]; !hidden.is_none()) {
@@ -61,35 +90,6 @@ Block to_block(py::handle object, Index rows) {
   std::tie(block.seconds, block.ticks) = column[4].cast<std::pair<double, double>>();
   return block;
 }
-
-// From a linfast._data.chunk.Term.
-Term to_term(const py::tuple& term, Index rows) {
-  const Block codes = view(term[0], rows);
-  require(codes.type == Type::int32 && !codes.byte_swapped && codes.columns == 1 &&
-          (codes.row_stride == 4 || rows < 2));
-  Term result{reinterpret_cast<const std::int32_t*>(codes.data),
-              term[1].cast<Index>(),
-              term[2].cast<int>(),
-              {}};
-  if (const py::object values = term[3]; !values.is_none()) result.values = to_block(values, rows);
-  return result;
-}
-
-// A frame hands over its columns one by one. Evenly spaced ones are read faster as one block.
-bool extend(Block& block, const Block& next) {
-  if (next.columns != 1 || block.columns == 0 || next.type != block.type ||
-      next.type == Type::time || next.row_stride != block.row_stride ||
-      next.byte_swapped != block.byte_swapped || next.mask.data || block.mask.data)
-    return false;
-  const auto gap = static_cast<Index>(reinterpret_cast<std::uintptr_t>(next.data) -
-                                      reinterpret_cast<std::uintptr_t>(block.data));
-  if (block.columns == 1) block.column_stride = gap;
-  if (gap != block.columns * block.column_stride) return false;
-  ++block.columns;
-  return true;
-}
-
-}  // namespace
 
 Batch to_batch(const py::tuple& chunk) {
   Batch batch;

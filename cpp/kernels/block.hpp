@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "base/buffer.hpp"
@@ -23,7 +24,8 @@ enum class Type {
   uint16,
   uint32,
   uint64,
-  time,  // int64 ticks; the least value is missing
+  time,      // int64 ticks; the least value is missing
+  expanded,  // not stored, but computed by the block's expansion
 };
 
 // Marks missing values, whatever is stored under them.
@@ -40,6 +42,8 @@ struct Mask {
   }
 };
 
+struct Expansion;
+
 struct Block {
   const std::byte* data = nullptr;  // any alignment
   Type type = Type::float64;
@@ -48,6 +52,7 @@ struct Block {
   bool byte_swapped = false;
   double seconds = 1, ticks = 1;  // for Type::time: so many ticks last so many seconds
   Mask mask{};
+  std::shared_ptr<const Expansion> expansion{};  // for Type::expanded
 
   const std::byte* at(Index row, Index column) const {
     return data + row * row_stride + column * column_stride;
@@ -64,7 +69,7 @@ struct Block {
   // Whether a value can have more digits than a double holds.
   bool exceeds_double() const {
     return type == Type::int64 || type == Type::uint64 || type == Type::time ||
-           type == Type::long_double;
+           type == Type::long_double || type == Type::expanded;
   }
 };
 

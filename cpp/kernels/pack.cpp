@@ -4,6 +4,8 @@
 #include <limits>
 #include <type_traits>
 
+#include "kernels/expansion.hpp"
+
 namespace linfast {
 namespace {
 
@@ -297,6 +299,10 @@ Packed pack(const Strip& strip, Index batch_rows, const double* shift, Tile& til
   const Block& block = *strip.block;
   const bool exact = shift && tile.precision() == Precision::extended;
   Job job{strip, exact || !shift ? kNoShift : shift + strip.to, tile, 0, tile.rows, exact};
+  if (block.expansion) {
+    const bool finite = expand(strip, batch_rows, job.shift, exact, tile);
+    return {finite, exact && shift_exactly(strip, shift, tile)};
+  }
 
   Bits bad{};
   if (!block.byte_swapped && block.type == Type::float64)
@@ -311,6 +317,7 @@ Packed pack(const Strip& strip, Index batch_rows, const double* shift, Tile& til
 }
 
 double read_value(const Block& block, Index row, Index column) {
+  if (block.expansion) return read_expanded(block, row, column);
   if (block.mask.data && block.mask.hides(row, column)) return kNaN;
   return with_type(block.type, [&]<class T>(T) {
     const std::byte* at = block.at(row, column);
@@ -328,6 +335,7 @@ Index Block::item_size() const {
 }
 
 double Block::roundoff() const {
+  if (expansion) return expansion->roundoff();
   return with_type(type, []<class T>(T) {
     if constexpr (std::is_same_v<T, Half>) return 0x1p-11;
     // Integers are exact, but the sums cannot see them finer than this.

@@ -64,6 +64,12 @@ void linear_form_in(const Tile& tile, std::span<const Term> terms,
           [&](auto v) LINFAST_INLINE_LAMBDA { add_product(total[v], a, load(x + v * kLanes)); });
       x += tile.stride();
     }
+    if constexpr (std::is_same_v<Sum, Wide>) {
+      for (Index j = 0; tile.has_residues && j < std::ssize(coefficients); ++j)
+        unroll<vectors>([&](auto v) LINFAST_INLINE_LAMBDA {
+          total[v].lo += coefficients[j].hi * load(tile.residue(j) + i + v * kLanes);
+        });
+    }
     const Extended* table = levels;
     for (Index t = 0; t < std::ssize(terms); table += terms[t++].levels) {
       unroll<vectors>([&](auto v) LINFAST_INLINE_LAMBDA {

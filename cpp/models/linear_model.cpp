@@ -106,7 +106,9 @@ void evaluate(const LinearModel& model, const Batch& batch, int threads, double*
       std::ranges::all_of(batch.blocks, readable_in_place))
     return evaluate_in_place(forms[0], batch, threads, out);
 
-  Scan(batch, forms[0].shift.data(), {.cost = Scan::Cost::linear, .threads = threads})
+  // Powers that cancel need the digits that a double leaves out.
+  const Precision precision = batch.expands() ? model.precision : Precision::plain;
+  Scan(batch, forms[0].shift.data(), {Scan::Cost::linear, precision, threads})
       .run([&](const Scan::Visit& visit) {
         Tile& tile = visit.read();
         double* values = tile.scratch(0);
