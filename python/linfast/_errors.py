@@ -10,6 +10,10 @@ class RankWarning(UserWarning):
     """Some columns depend on each other, so the data do not determine their coefficients."""
 
 
+class ConvergenceWarning(UserWarning):
+    """An iterative fit stopped short of a minimum that determines its coefficients."""
+
+
 class FormatError(ValueError):
     """A file is not a whole linfast file that this version can read."""
 
