@@ -27,6 +27,7 @@ def ols(
     vcov: str = "classical",
     cluster: Any = None,
     lags: int | None = None,
+    basis: Any = None,
     missing: str | None = None,
     threads: int | None = None,
     progress: bool | None = None,
@@ -43,6 +44,8 @@ def ols(
             later columns, and "raise" refuses.
         vcov: "classical", "HC0" to "HC3", or "HAC" with `lags`. Robust errors take a second pass.
         cluster: Labels for clustered errors; a list of two for two-way clustering.
+        basis: `lf.Polynomial`, `lf.BSpline`, `lf.RadialBasis`, or a list of them and of functions
+            of X. The fit is on its columns, in place of those of X.
         missing: "raise" or "drop". By default a formula drops rows, and all else raises.
         threads: By default, as many as the process may use. The result does not depend on it.
         progress: Whether to show a bar. By default, on long work in a terminal or a notebook.
@@ -56,16 +59,17 @@ def ols(
 
     inputs = tally = None
     if isinstance(X, Moments):
-        if errors or y is not None or weights is not None:
+        if errors or y is not None or weights is not None or basis is not None:
             raise TypeError(
-                "Moments hold no rows, so y, weights and robust errors cannot be given with them."
+                "Moments hold no rows, so y, weights, a basis and robust errors cannot be given"
+                " with them."
             )
         tally = X._tally
     else:
-        if weights is None and missing is None and not (errors or progress):
+        if weights is None and missing is None and basis is None and not (errors or progress):
             tally = tally_of_arrays(X, y, count)
         if tally is None:
-            inputs = Inputs(X, y, weights, missing, count, progress, errors and errors.keys)
+            inputs = Inputs(X, y, weights, missing, count, progress, errors and errors.keys, basis)
             if errors:
                 inputs.source.require_replayable("A fit with robust errors")
             tally = inputs.tally()
