@@ -1,0 +1,161 @@
+"""The data as batches that a model function can take."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from linfast._basis.expanded import any_missing
+from linfast._data.chunk import Chunk, Column, Doubles
+from linfast._data.tables import as_table, check_indexes
+from linfast._design.base import Coding, Design
+from linfast._design.tally import Tally
+from linfast._models.inputs import Inputs
+
+# The model's temporaries stay in the cache, and below the size at which malloc maps fresh pages.
+BATCH_ROWS = 15_360
+_SAMPLE_ROWS = 12_000
+_KEPT_VALUES = 1 << 19
+
+
+class Batch(NamedTuple):
+    x: Doubles  # a row for each predictor
+    y: Doubles
+    weights: Doubles | None
+
+    def take(self, rows: Any) -> "Batch":
+        weights = None if self.weights is None else self.weights[rows]
+        return Batch(self.x[:, rows], self.y[rows], weights)
+
+    def dot(self, a: Doubles, b: Doubles) -> float:
+        """Weighted. BLAS would make the bits depend on its threads."""
+        if self.weights is None:
+            return float(np.einsum("i,i", a, b))
+        return float(np.einsum("i,i,i", self.weights, a, b))
+
+
+class Form(NamedTuple):
+    """How the model takes its x."""
+
+    kind: str  # "flat", "rows" (n by k), "columns" (k by n) or "named"
+    names: tuple[str, ...] = ()
+
+    def present(self, x: Doubles) -> Any:
+        x = x.view()
+        x.flags.writeable = False  # it may be the user's own array
+        if self.kind == "named":
+            return dict(zip(self.names, x, strict=True))
+        return x[0] if self.kind == "flat" else x.T if self.kind == "rows" else x
+
+
+def orient(x: Any, y: Any) -> tuple[Any, bool]:
+    """x with a row for each value of y, and whether it came with a row for each predictor."""
+    if y is None or isinstance(x, str) or as_table(x) or not hasattr(y, "__len__"):
+        return x, False
+    if isinstance(x, list | tuple) and x and np.ndim(x[0]) == 1 and len(x[0]) == len(y):
+        return as_columns(x), True
+    if isinstance(x, np.ndarray) and x.ndim == 2 and x.shape[1] == len(y):
+        return x.T, True
+    return x, False
+
+
+def as_columns(x: Any) -> Any:
+    """A sequence of predictors as data for a source."""
+    if isinstance(x, np.ndarray):
+        return x.T
+    if not isinstance(x, list | tuple) or not (x and np.ndim(x[0])):
+        return x
+    check_indexes({f"x[{j}]": column for j, column in enumerate(x)})
+    return {f"x{j}": column for j, column in enumerate(x)}
+
+
+def form_of(x: Any, by_columns: bool, design: Design, chunk: Chunk) -> Form:
+    first: Any = chunk.x[0]
+    if by_columns:
+        return Form("columns")
+    if first.values.ndim == 2:
+        return Form("rows")
+    if design.formula:
+        return Form("flat" if len(chunk.x) == 1 else "columns")
+    if len(chunk.x) == 1 and not as_table(x):
+        return Form("flat")
+    return Form("named", tuple(design.columns(False) or ()))
+
+
+def batches_of(chunk: Chunk, size: int, complete: bool) -> Iterator[tuple[Batch, Any]]:
+    """The rows that count, as doubles, and which those are. If `complete`, none is missing."""
+    columns: Any = (*chunk.x, *chunk.y, *([] if chunk.weights is None else [chunk.weights]))
+    for start in range(0, chunk.rows, size):
+        parts: list[Column] = [column.slice(start, start + size) for column in columns]
+        rows = parts[0].rows
+        doubles = [part.as_doubles().reshape(rows, -1).T for part in parts]
+        x = doubles[0] if len(chunk.x) == 1 else np.concatenate(doubles[: len(chunk.x)])
+        y = doubles[len(chunk.x)][0] if chunk.y else np.zeros(rows)
+        batch = Batch(x, y, None if chunk.weights is None else doubles[-1][0])
+        absent = None if complete else any_missing(parts)
+        if batch.weights is not None and not batch.weights.all():
+            absent = batch.weights == 0 if absent is None else absent | (batch.weights == 0)
+        if absent is None:
+            yield batch, slice(start, start + rows)
+        elif not absent.all():
+            yield batch.take(~absent), start + np.flatnonzero(~absent)
+
+
+def joined(batches: list[Batch]) -> Batch:
+    weights = None
+    if any(batch.weights is not None for batch in batches):
+        weights = np.concatenate(
+            [np.ones(len(b.y)) if b.weights is None else b.weights for b in batches]
+        )
+    x = np.concatenate([batch.x for batch in batches], axis=1)
+    return Batch(x, np.concatenate([batch.y for batch in batches]), weights)
+
+
+class Rows:
+    """Iterating is a pass over the rows that `tally` has validated. Few rows are kept in memory."""
+
+    def __init__(self, inputs: Inputs, tally: Tally, coding: Coding) -> None:
+        self._inputs, self._tally, self._coding = inputs, tally, coding
+        self.n = tally.sums.rows
+        self._kept: list[Batch] | None = None
+        if self.n * (tally.sums.predictors + 1) <= _KEPT_VALUES:
+            whole = joined([joined([batch]) for batch in self])  # a source may reuse its buffers
+            starts = range(0, self.n, BATCH_ROWS)
+            self._kept = [whole.take(slice(start, start + BATCH_ROWS)) for start in starts]
+
+    def chunks(self) -> Iterator[Chunk]:
+        design = self._tally.design
+        for piece in self._inputs.again(design):
+            yield design.encode(piece, self._coding, with_targets=True, unseen="nan")
+
+    def _read(self, size: int) -> Iterator[Batch]:
+        seen = 0
+        for chunk in self.chunks():
+            complete = chunk.weights is None and not self._tally.dropped
+            for batch, _ in batches_of(chunk, size, complete):
+                seen += len(batch.y)
+                yield batch
+        if seen != self.n:
+            raise ValueError(
+                f"The data gave {self.n:,} rows when it was first read, and {seen:,} later. A"
+                " non-linear fit needs the same rows each time."
+            )
+
+    def __iter__(self) -> Iterator[Batch]:
+        return iter(self._kept) if self._kept else self._read(BATCH_ROWS)
+
+    def whole(self) -> Batch:
+        return joined([joined([batch]) for batch in self._read(sys.maxsize)])
+
+    def sample(self) -> Batch:
+        """All the rows if they make one batch. Else the same random ones, however they come."""
+        if self.n <= BATCH_ROWS:
+            return next(iter(self))
+        chosen = np.unique(np.random.default_rng(0).integers(self.n, size=_SAMPLE_ROWS))
+        parts, start = [], 0
+        for batch in self:
+            first, last = chosen.searchsorted([start, start + len(batch.y)])
+            parts.append(batch.take(chosen[first:last] - start))
+            start += len(batch.y)
+        return joined(parts)

@@ -1,0 +1,205 @@
+"""The result of `lf.nls`. Its inference is that of the linear model that is tangent to it."""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from linfast import _core
+from linfast._data.chunk import Chunk, Doubles
+from linfast._design.base import Coding, Piece, fault_error
+from linfast._design.tally import Tally
+from linfast._errors import check_choice, listed
+from linfast._nonlinear.local import Descent
+from linfast._nonlinear.model import Difference, Model
+from linfast._nonlinear.rows import BATCH_ROWS, Batch, as_columns, batches_of
+from linfast._results import distributions
+from linfast._results.inference import InferentialFit, Inverse, ratio
+from linfast._results.summary import Section, Summary, _coefficient_tables, _number, _title
+
+
+class NonlinearFit(InferentialFit):
+    """A fit by `lf.nls`. It is immutable, and holds the model function but no rows."""
+
+    converged: bool
+    n_iter: int
+    message: str
+    rss: float
+    r2: float
+    _function: Model
+    _differences: list[Difference]
+    _unit_covariance: _core.Covariance  # of the columns as `Model.columns` scales them
+    _batch_rows: int
+
+    def __init__(self, descent: Descent, tally: Tally, rowwise: bool) -> None:
+        tangent, n = descent.tangent, tally.sums.rows
+        problem, solved = tangent.problem, tangent.solved()
+        covariance, entangled, undetermined, inflation, condition = solved.inverse(problem.threads)
+        inverse = Inverse(
+            _rescaled(covariance, np.append(tangent.units, 1.0)),
+            np.array(entangled),
+            np.array(undetermined),
+            inflation,
+            condition,
+        )
+        rss, count = tangent.loss, len(tangent.params)
+        slopes = np.c_[tangent.params, np.zeros(count)]
+        linear = {"centre": np.zeros(count), "slopes": slopes, "levels": np.zeros((1, 2))}
+        total = tally.sums.state()["centred"][-1, 0]
+        with np.errstate(divide="ignore"):
+            loglik = (solved.squares[2] - n * (np.log(2 * np.pi * rss / n) + 1)) / 2
+        vars(self).update(
+            _design=tally.design,
+            _coding=Coding(problem.model.names),
+            _has_intercept=False,
+            _threads=problem.threads,
+            _model=_core.LinearModel.restore(linear | {"extended": False}),
+            _inverse=inverse,
+            _sigma=np.sqrt([rss / (n - solved.rank or math.nan)]),
+            _loglik=loglik,
+            _function=problem.model,
+            _differences=tangent.differences,
+            _unit_covariance=covariance,
+            _batch_rows=BATCH_ROWS if rowwise else 1 << 62,
+            n=n,
+            n_dropped=tally.dropped,
+            rank=solved.rank,
+            rss=rss,
+            r2=1 - rss / total if total > 0 else math.nan,
+            converged=not descent.failure,
+            n_iter=descent.iterations,
+            message=descent.failure or f"Converged in {descent.iterations} iterations.",
+        )
+
+    @property
+    def params(self) -> dict[str, float]:
+        """`coef` by name."""
+        return dict(zip(self.names, self.coef.tolist(), strict=True))
+
+    @property
+    def sigma(self) -> float:
+        """The residual standard deviation, at weight one."""
+        return float(self._sigma[0])
+
+    @property
+    def at_bounds(self) -> list[str]:
+        """The parameters that ended on a bound. Their errors and p-values ignore it."""
+        model, params = self._function, self._coef[:, 0]
+        return list(
+            itertools.compress(self.names, (params == model.lower) | (params == model.upper))
+        )
+
+    def _for_rows(
+        self,
+        compute: Callable[[Batch, Doubles], list[Doubles]],
+        count: int,
+        x: Any,
+        y: Any = None,
+        *,
+        with_targets: bool = False,
+        weights: Any = None,
+    ) -> Doubles:
+        """The `count` results of compute(batch, fitted values). NaN where a value is missing."""
+        model, params = self._function, self._coef[:, 0]
+        if model.form.kind == "columns" and not self._design.formula:
+            x = as_columns(x)
+
+        def evaluate(chunk: Chunk, piece: Piece) -> Doubles:
+            results = np.full((count, chunk.rows), np.nan)
+            for batch, rows in batches_of(chunk, self._batch_rows, complete=False):
+                if (infinite := np.isinf(batch.x).any(axis=0) | np.isinf(batch.y)).any():
+                    row = piece.start + np.arange(chunk.rows)[rows][infinite.argmax()]
+                    raise fault_error("infinite", ("The data", ""), row, piece.origin)
+                results[:, rows] = compute(batch, model.values(batch.x, params))
+            return results
+
+        x = [x] if np.isscalar(x) and not isinstance(x, str) else x
+        parts = self._map(
+            evaluate, x, y, with_targets=with_targets, unseen="nan", per_row={"weights": weights}
+        )
+        return np.hstack([np.zeros((count, 0)), *parts])
+
+    def predict(self, x: Any) -> Doubles:  # type: ignore[override]
+        """The model's value in each row, or NaN if the row has a missing value."""
+        return np.asarray(self._for_rows(lambda _, fitted: [fitted], 1, x)[0])
+
+    def residuals(self, x: Any, y: Any = None) -> Doubles:  # type: ignore[override]
+        """y less the fitted value, unweighted. A formula's fit finds y in the data."""
+        return self._fitted_and_residuals(x, y, 0)[1]
+
+    def _fitted_and_residuals(self, x: Any, y: Any, target: int) -> tuple[Doubles, Doubles]:
+        both = self._for_rows(lambda b, fitted: [fitted, b.y - fitted], 2, x, y, with_targets=True)
+        return both[0], both[1]
+
+    def predict_interval(
+        self, x: Any, level: float = 0.95, kind: str = "confidence", *, weights: Any = None
+    ) -> tuple[Doubles, Doubles]:
+        """(low, high) for each row's mean or, with `kind="prediction"`, for a new observation.
+
+        By the delta method. `weights` are those of the new observations, and are one by default.
+        """
+        check_choice("kind", kind, ("confidence", "prediction"))
+        margin = distributions.critical_value(level, self.df_resid) * self.sigma
+
+        def ends(batch: Batch, fitted: Doubles) -> list[Doubles]:
+            if batch.weights is not None and (batch.weights < 0).any():
+                raise fault_error("negative_weight", ("weights", ""), None, "")
+            columns = self._function.columns(batch.x, self._coef[:, 0], self._differences, fitted)
+            chunk = Chunk(
+                len(fitted),
+                tuple(np.where(np.isinf(c), np.nan, c) for c in columns),
+                (),
+                None,
+                True,
+            )
+            variance = self._unit_covariance.fitted_variance(chunk, self._threads)
+            if kind == "prediction":
+                variance += 1 if batch.weights is None else ratio(1, batch.weights)
+            spread = np.sqrt(np.maximum(variance, 0)) * margin
+            return [fitted - spread, fitted + spread]
+
+        low, high = self._for_rows(ends, 2, x, weights=weights)
+        return low, high
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """A table of the parameters and the fit: text, which a notebook shows as HTML."""
+        notes = [
+            (
+                f"R2 {_number(self.r2, '.4f')}. Residual SD {_number(self.sigma)} on"
+                f" {self.df_resid:,} degrees of freedom."
+            ),
+            f"Log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}.",
+            self.message if self.converged else f"NOT CONVERGED. {self.message}",
+        ]
+        if self.at_bounds:
+            notes.append(f"On a bound, which the errors ignore: {listed(self.at_bounds)}.")
+        if self._design.seconds:
+            notes.append(f"Counted in seconds: {listed(self._design.seconds)}.")
+        title = _title("Non-linear least squares", self, 0)
+        return Summary.of([Section(title, _coefficient_tables(self, level)[0], notes)])
+
+    def __repr__(self) -> str:
+        dropped = f", {self.n_dropped:,} dropped" if self.n_dropped else ""
+        params = ", ".join(f"{name}={value:.6g}" for name, value in self.params.items())
+        state = "" if self.converged else ", not converged"
+        return f"<NonlinearFit of {self.n:,} rows{dropped}, {params}{state}>"
+
+    def save(self, path: Any) -> NoReturn:
+        """Refuses, because a linfast file holds no code."""
+        raise TypeError(
+            "A non-linear fit cannot be saved: it has your model function, and a linfast file holds"
+            " no code. Keep fit.params and fit.vcov."
+        )
+
+    def __reduce__(self) -> NoReturn:
+        self.save(None)
+
+
+def _rescaled(covariance: _core.Covariance, units: Doubles) -> _core.Covariance:
+    state = covariance.state()
+    rows, columns = np.triu_indices(len(units))
+    with np.errstate(all="ignore"):
+        matrix = state["matrix"] * units[rows, None] * units[columns, None]
+    return _core.Covariance.restore(state | {"matrix": matrix})
