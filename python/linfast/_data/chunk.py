@@ -1,9 +1,12 @@
 """What crosses to the core. `cpp/bindings/convert.cpp` reads these tuples by position."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from linfast._basis.expanded import Expanded
 
 Array = NDArray[Any]
 Doubles = NDArray[np.float64]
@@ -78,7 +81,7 @@ class Term(NamedTuple):
 
 class Chunk(NamedTuple):
     rows: int
-    x: tuple[Column | Array, ...]
+    x: tuple["Column | Array | Expanded", ...]
     y: tuple[Column | Array, ...]
     weights: Column | Array | None
     drop_missing: bool

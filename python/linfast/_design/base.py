@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linfast import _core
+from linfast._basis.base import Basis
 from linfast._data.chunk import Chunk, Column, Flags
 from linfast._data.tables import Table
 from linfast._data.values import Values
@@ -100,6 +101,8 @@ class Design(abc.ABC):
 
     outcome: Outcome
     formula: Formula | None = None
+    basis: Basis | None = None
+    computes = False  # beyond its formula, it needs memory for each row at hand
     intercept = True  # False if the design itself rules one out
     seconds: tuple[str, ...] = ()  # the columns that are dates or durations
 

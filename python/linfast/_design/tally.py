@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from linfast import _core
+from linfast._basis.base import Basis
 from linfast._data.chunk import Chunk, Column
 from linfast._data.values import Labels
 from linfast._design.base import Design, Outcome, Piece, explain, fault_error
 from linfast._design.numeric import NumericDesign
 from linfast._design.terms import TermDesign
+from linfast._design.with_basis import BasisDesign
 from linfast._formula.formula import Formula, of_columns
 from linfast._formula.levels import Levels
 
@@ -48,11 +50,17 @@ class Tally(NamedTuple):
 
 
 def restore_design(state: dict[str, Any]) -> Design:
+    if "basis" in state:
+        return BasisDesign.restore(state)
     return TermDesign.restore(state) if "formula" in state else NumericDesign.restore(state)
 
 
-def first_chunk(piece: Piece, formula: Formula | None, drop_missing: bool) -> tuple[Design, Chunk]:
+def first_chunk(
+    piece: Piece, formula: Formula | None, drop_missing: bool, basis: Basis | None = None
+) -> tuple[Design, Chunk]:
     """The design that the columns of the first rows call for, and those rows."""
+    if basis:
+        return BasisDesign.over(*first_chunk(piece, formula, drop_missing), piece, basis)
     x, y = piece.x, piece.y
     if y is not None:
         outcome = Outcome(y.width, y.names, y.flat)
@@ -103,12 +111,13 @@ def add_pieces(
     formula: Formula | None,
     drop_missing: bool,
     threads: int,
+    basis: Basis | None = None,
 ) -> Tally | None:
     """The first pass over a source. `tally` is not changed."""
     for piece in pieces:
         # Columns that are all missing do not show their type, so the first real row settles it.
         if tally is None or (tally.sums.rows == 0 and not isinstance(piece.x, Column)):
-            design, chunk = first_chunk(piece, formula, drop_missing)
+            design, chunk = first_chunk(piece, formula, drop_missing, basis)
             sums, skipped = None, tally.dropped if tally else 0
         else:
             design, chunk = tally.design.learn(piece, drop_missing)

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from linfast import _core
+from linfast._basis.functions import as_basis
+from linfast._basis.knots import settle_basis, settle_formula
 from linfast._data.chunk import Chunk
 from linfast._design.base import Design, Outcome, Piece
 from linfast._design.numeric import NumericDesign
@@ -27,8 +29,14 @@ class Inputs:
         threads: int,
         progress: bool | None,
         keys: Mapping[str, Any] | None = None,
+        basis: Any = None,
     ) -> None:
         self._text = x if isinstance(x, str) else None
+        self._basis = None if basis is None else as_basis(basis)
+        if self._basis and self._text is not None:
+            raise TypeError(
+                "basis cannot be given with a formula. Write poly(x, 3) or bs(x, df=8)."
+            )
         if missing is not None:
             check_choice("missing", missing, ("raise", "drop"))
         self.drop_missing = missing == "drop" or (missing is None and self._text is not None)
@@ -43,10 +51,13 @@ class Inputs:
     def tally(self, so_far: Tally | None = None) -> Tally | None:
         """None if there was no chunk at all."""
         formula = self._formula(so_far)
+        basis = self._basis and settle_basis(self._basis, self.source, self.threads)
+        pieces = self._pieces(formula, bool(basis and basis._computes))
+        return add_pieces(so_far, pieces, formula, self.drop_missing, self.threads, basis)
+
+    def _pieces(self, formula: Formula | None, computes: bool) -> Iterator[Piece]:
         request = request_for(formula, with_targets=True, threads=self.threads)
-        return add_pieces(
-            so_far, self.source.pieces(request), formula, self.drop_missing, self.threads
-        )
+        return self.source.pieces(request._replace(computes=request.computes or computes))
 
     def _formula(self, so_far: Tally | None) -> Formula | None:
         formula = (
@@ -62,11 +73,16 @@ class Inputs:
                     + ("another formula" if wanted else "X and y")
                     + ", and must go on in the same way."
                 )
-        return formula
+            if formula and formula.needs_knots:
+                raise ValueError(
+                    "Rows cannot be added to Moments whose knots came from the earlier rows. Give"
+                    " bs() its knots, lower_bound and upper_bound."
+                )
+        return formula and settle_formula(formula, self.source, self.threads)
 
     def again(self, design: Design) -> Iterator[Piece]:
         formula = design.formula if self._text is not None else None
-        return self.source.pieces(request_for(formula, with_targets=True, threads=self.threads))
+        return self._pieces(formula, design.computes)
 
 
 _ONE_TARGET = Outcome(1, None, True)

@@ -75,6 +75,12 @@ class LinearFit(Storable):
     def slopes(self) -> Doubles:
         return self._columns_of(self._table[1:])
 
+    @property
+    def basis(self) -> Any:
+        """The basis with its knots in place, those of a formula by name, or None."""
+        design = self._design
+        return design.basis or (design.formula and design.formula.bases) or None
+
     def predict(self, X: Any, *, unseen: str = "raise", threads: int | None = None) -> Doubles:
         """The fitted value of each row, or NaN if the row has a missing value.
 
@@ -129,8 +135,9 @@ class LinearFit(Storable):
         design = self._design
         if y is not None and design.formula and design.formula.targets:
             raise TypeError("A formula's fit finds y in the data. Pass the data alone.")
-        request = request_for(design.formula, with_targets, self._threads)._replace(
-            columns=design.columns(with_targets)
+        request = request_for(design.formula, with_targets, self._threads)
+        request = request._replace(
+            columns=design.columns(with_targets), computes=request.computes or design.computes
         )
         for piece in open_new_data(x, y, per_row or {}).pieces(request):
             try:

@@ -5,7 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from linfast._data.chunk import Column
-from linfast._data.tables import Table, as_table, check_indexes, is_instance, series_name, to_values
+from linfast._data.tables import (
+    PIECE_ROWS,
+    Table,
+    as_table,
+    check_indexes,
+    is_instance,
+    series_name,
+    to_values,
+)
 from linfast._data.values import Values, as_numbers
 from linfast._design.base import Piece, Targets
 from linfast._formula.formula import Formula
@@ -147,7 +155,7 @@ def _cut(x: Column | Table, request: Request) -> Iterable[Column | Table]:
         names = x.names if request.columns is None else request.columns
         x.check(names)
         return x.pieces(names, request.computes)
-    step = max(1, _ARRAY_PIECE_VALUES // max(1, x.width))
+    step = PIECE_ROWS if request.computes else max(1, _ARRAY_PIECE_VALUES // max(1, x.width))
     return (
         (x,)
         if x.rows <= step
