@@ -68,6 +68,30 @@ def test_units_do_not_matter(rng, scale):
     np.testing.assert_allclose(fit.stderr / units, plain.stderr, rtol=1e-7)
 
 
+def test_a_model_may_return_float32_or_reuse_its_buffer(rng):
+    x, y = sample(rng)
+    right, buffer = lf.nls(decay, x, y, START), np.empty(len(x))
+    for model in (
+        lambda x, *p: decay(x, *p).astype(np.float32),
+        lambda x, *p: np.add(decay(x, *p), 0, out=buffer[: len(x)]),
+    ):
+        fit = lf.nls(model, x, y, START)
+        np.testing.assert_allclose(fit.coef, right.coef, rtol=1e-5)
+        np.testing.assert_allclose(fit.stderr, right.stderr, rtol=1e-3)
+
+
+@pytest.mark.parametrize("slope", [np.square, np.sqrt])
+def test_a_start_of_zero_without_a_slope_is_left(rng, slope):
+    x = rng.normal(size=50)
+    fit = lf.nls(lambda x, a, b: slope(a) * x + b, x, 4 * x + 1, [0, 0])
+    assert slope(fit.coef[0]) == pytest.approx(4)
+
+
+def test_a_target_of_zeros_is_fitted():
+    fit = lf.nls(lambda x, a, b: a * x + b, [1.0, 2, 4], np.zeros(3))
+    np.testing.assert_allclose(fit.coef, 0, atol=1e-60)
+
+
 def test_a_narrow_peak_is_found_at_a_timestamp(rng):
     def peak(x, height, at, width):
         return height * np.exp(-(((x - at) / width) ** 2))

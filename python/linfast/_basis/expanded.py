@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,8 +27,12 @@ class Expanded:
     def column(self, j: int) -> "Expanded":
         return dataclasses.replace(self, width=1, first=self.first + j)
 
+    def mapped(self, take: Callable[[Any], Any]) -> "Expanded":
+        """The same functions of take(input), which picks some rows."""
+        return dataclasses.replace(self, inputs=tuple(map(take, self.inputs)))
+
     def slice(self, start: int, stop: int) -> "Expanded":
-        return dataclasses.replace(self, inputs=tuple(x.slice(start, stop) for x in self.inputs))
+        return self.mapped(lambda x: x.slice(start, stop))
 
     def missing(self) -> Flags | None:
         """The rows in which an input is missing, or None if there are none."""

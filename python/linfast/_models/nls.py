@@ -116,7 +116,7 @@ def _solve_in_batches(
     """Unless the model mixes rows, as x - x.mean() does. Says whether it keeps them apart."""
     sample = rows.sample()
     if rows.n <= BATCH_ROWS or model.is_rowwise(sample, start):
-        descent = solve(Problem(model, rows, sample, threads))
+        descent = solve(Problem(model.probed(sample.x, start), rows, sample, threads))
         rowwise = model.is_rowwise(sample, descent.tangent.params)  # the start may have hidden it
         if rowwise or rows.n <= BATCH_ROWS:
             return descent, rowwise
@@ -127,7 +127,7 @@ def _solve_in_batches(
             " many to take at once. Compute means and the like beforehand."
         )
     whole = rows.whole()
-    return solve(Problem(model, [whole], whole, threads)), False
+    return solve(Problem(model.probed(whole.x, start), [whole], whole, threads)), False
 
 
 def _parameters(model: Any, start: Any) -> dict[str, Any]:

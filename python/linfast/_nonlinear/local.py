@@ -217,7 +217,8 @@ def _failure(tangent: Tangent, exhausted: bool) -> str:
     if (flags := tangent.undetermined()).any():
         return (
             f"The data do not determine {listed(itertools.compress(model.names, flags))} at this"
-            " point: the loss is flat. Try another start, or remove a redundant parameter."
+            " point: the loss is flat, or the model is not smooth. Try another start, or remove a"
+            " redundant parameter."
         )
     if not tangent.is_within(_ENOUGH):
         return (
@@ -246,6 +247,14 @@ def _descend(
         tangent, done = there, done + 1
 
 
+def _off_zero(start: Tangent) -> Tangent:
+    """Zero is a common start, and a point where a**2, sqrt(a) or 0**a gives no slope to follow."""
+    stuck, problem = (start.params == 0) & (start.errors >= 1), start.problem
+    if not stuck.any():
+        return start
+    return problem.tangent(problem.model.clip(start.params + 0.1 * stuck)) or start
+
+
 def _first_to_converge(method: str, start: Tangent, most: int) -> Descent:
     """One bold step may lead to a plateau or a long valley, so other dampings get a turn."""
     if method != "lm":
@@ -258,6 +267,7 @@ def _first_to_converge(method: str, start: Tangent, most: int) -> Descent:
         done += other.iterations
         if not best.failure or done >= most:
             return best._replace(iterations=done)
+        start = _off_zero(start)
     if best.iterations >= _TURN:
         best = _descend(method, best.tangent, most - done)
         done += best.iterations

@@ -29,6 +29,21 @@ class Model(NamedTuple):
     form: Form
     lower: Doubles
     upper: Doubles
+    epsilon: float = EPSILON  # of the type that it returns
+    reuses_buffer: bool = False
+
+    def probed(self, x: Doubles, params: Doubles) -> "Model":
+        """Knows how the function returns its values."""
+        try:
+            first, second = (
+                np.asarray(self.function(self.form.present(x), *params)) for _ in range(2)
+            )
+        except ArithmeticError:
+            return self
+        epsilon = (
+            max(float(np.finfo(first.dtype).eps), EPSILON) if first.dtype.kind == "f" else EPSILON
+        )
+        return self._replace(epsilon=epsilon, reuses_buffer=np.may_share_memory(first, second))
 
     def clip(self, params: Doubles) -> Doubles:
         return np.minimum(np.maximum(params, self.lower), self.upper)
@@ -45,7 +60,7 @@ class Model(NamedTuple):
                 f"The model must return a real number for each of the {rows:,} rows that it is"
                 f" given, but returned {values.dtype} of shape {values.shape}."
             )
-        values = values.astype(np.float64, copy=False)
+        values = values.astype(np.float64, copy=self.reuses_buffer)
         return values.reshape(rows) if values.ndim else np.broadcast_to(values, rows)
 
     def is_rowwise(self, batch: Batch, params: Doubles) -> bool:
@@ -55,7 +70,9 @@ class Model(NamedTuple):
             parts = [self.values(x, params).copy() for x in (batch.x[:, :half], batch.x[:, half:])]
         except (ValueError, IndexError):  # as from arrays of the data's length in its closure
             return False
-        return not np.max(abs(np.concatenate(parts) - whole)) > 1e-12 * np.max(abs(whole))
+        return not np.max(abs(np.concatenate(parts) - whole)) > max(
+            1e-12, 8 * self.epsilon
+        ) * np.max(abs(whole))
 
     def _stencil(
         self, x: Doubles, params: Doubles, j: int, step: float, centre: Doubles
@@ -143,7 +160,7 @@ class Model(NamedTuple):
             change += batch.dot(first, first)
             bend += batch.dot(second, second)
             size += batch.dot(c, c)
-        return math.sqrt(change), math.sqrt(bend), EPSILON * math.sqrt(size)
+        return math.sqrt(change), math.sqrt(bend), self.epsilon * math.sqrt(size)
 
 
 def power_of_two(value: float) -> float:

@@ -13,6 +13,7 @@ from linfast._nonlinear.model import EPSILON, Difference, Model
 from linfast._nonlinear.rows import Batch
 
 _FIRST_STEP = 2.0**-17  # of the parameter
+_LEAST_LOSS = 1e-170  # anything less is a perfect fit, whose squares would underflow
 _COARSEST_ERROR = 1e-4  # a derivative that is known less well does not determine its parameter
 
 
@@ -57,16 +58,23 @@ class Problem:
 
     def loss_noise(self, loss: float) -> float:
         """The change in the loss that rounding may cause."""
-        rounding = 16 * EPSILON * self.y_norm
+        rounding = 16 * self.model.epsilon * self.y_norm
         return rounding * (math.sqrt(loss) + rounding) + 16 * EPSILON * loss
 
     def tangent(self, params: Doubles, near: "Tangent | None" = None) -> "Tangent | None":
         """One pass. None if the model or its derivatives are not finite here."""
         differences = self._calibrate(params, near)
+        tangent = self._sum(params, differences, exact=False)
+        if tangent and tangent.loss < _LEAST_LOSS:
+            return self._sum(params, differences, exact=True)
+        return tangent
+
+    def _sum(self, params: Doubles, differences: list[Difference], exact: bool) -> "Tangent | None":
         sums = None
         for batch, values in self._evaluated(params):
             columns = tuple(self.model.columns(batch.x, params, differences, values))
-            chunk = Chunk(len(values), columns, (batch.y - values,), batch.weights, False)
+            residuals = np.zeros(len(values)) if exact else batch.y - values
+            chunk = Chunk(len(values), columns, (residuals,), batch.weights, False)
             try:
                 sums = _core.accumulate(sums, chunk, 1)
             except _core.DataFault:
@@ -165,6 +173,7 @@ class Tangent:
         rounding = 8 * EPSILON * problem.y_norm
         if standard_errors > 1e-6:  # a model may lose digits inside, or depend on a rounded offset
             rounding = 100 * rounding + EPSILON * float(np.sum(self.norms * abs(self.params)))
+            rounding += problem.model.epsilon * problem.y_norm
         return self.gain <= standard_errors**2 * self.loss / problem.n + rounding**2
 
     def undetermined(self) -> Flags:
