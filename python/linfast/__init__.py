@@ -1,5 +1,8 @@
 """Regression on big N: one pass, flat memory, and more digits than QR."""
 
+from linfast._basis.bspline import BSpline
+from linfast._basis.polynomial import Polynomial
+from linfast._basis.radial import RadialBasis
 from linfast._core import VERSION as __version__  # noqa: N811
 from linfast._errors import ConvergenceWarning, FormatError, RankWarning, SeparationWarning
 from linfast._models.folds import fold_labels
@@ -7,6 +10,7 @@ from linfast._models.glm import glm, logistic
 from linfast._models.grouped import grouped
 from linfast._models.local import kernel_regression, local_linear
 from linfast._models.moments import Moments, moments
+from linfast._models.nls import nls
 from linfast._models.ols import ols
 from linfast._models.penalised import lasso, ridge
 from linfast._models.rolling import rolling
@@ -17,6 +21,7 @@ from linfast._results.generalized import GeneralizedFit
 from linfast._results.grouped import GroupedFit
 from linfast._results.least_squares import LeastSquaresFit
 from linfast._results.many import RollingFit
+from linfast._results.nonlinear import NonlinearFit
 from linfast._results.penalised import PenalisedFit
 from linfast._results.selected import SelectedFit
 from linfast._results.smooth import LocalFit, SplineFit
@@ -26,6 +31,7 @@ from linfast._sources.csv import CSV
 
 __all__ = [
     "CSV",
+    "BSpline",
     "ConvergenceWarning",
     "FormatError",
     "GeneralizedFit",
@@ -34,7 +40,10 @@ __all__ = [
     "LeastSquaresFit",
     "LocalFit",
     "Moments",
+    "NonlinearFit",
     "PenalisedFit",
+    "Polynomial",
+    "RadialBasis",
     "RankWarning",
     "RollingFit",
     "SelectedFit",
@@ -51,6 +60,7 @@ __all__ = [
     "local_linear",
     "logistic",
     "moments",
+    "nls",
     "ols",
     "ridge",
     "rolling",

@@ -11,7 +11,7 @@ class RankWarning(UserWarning):
 
 
 class ConvergenceWarning(UserWarning):
-    """An iterative fit stopped before it reached its optimum."""
+    """An iterative fit stopped short of an optimum that determines its coefficients."""
 
 
 class SeparationWarning(UserWarning):

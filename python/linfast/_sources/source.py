@@ -8,7 +8,15 @@ import numpy as np
 
 from linfast._data.chunk import Column
 from linfast._data.sparse import Sparse, as_sparse
-from linfast._data.tables import Table, as_table, check_indexes, is_instance, series_name, to_values
+from linfast._data.tables import (
+    PIECE_ROWS,
+    Table,
+    as_table,
+    check_indexes,
+    is_instance,
+    series_name,
+    to_values,
+)
 from linfast._data.values import Values, as_numbers
 from linfast._design.base import Piece, Targets
 from linfast._formula.formula import Formula
@@ -158,7 +166,7 @@ def _cut(x: Column | Table, request: Request) -> Iterable[Column | Table]:
         return x.pieces(names, request.computes)
     if isinstance(x, Sparse):
         return (x,) if request.sparse else x.blocks()
-    step = max(1, _ARRAY_PIECE_VALUES // max(1, x.width))
+    step = PIECE_ROWS if request.computes else max(1, _ARRAY_PIECE_VALUES // max(1, x.width))
     return (
         (x,)
         if x.rows <= step
