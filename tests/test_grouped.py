@@ -224,6 +224,8 @@ def test_bad_input_is_named():
         lf.grouped(x, y, by=by, missing="drop")
     with pytest.raises(ValueError, match="by has 3 rows"):
         lf.grouped(x, x, by=[1, 2, 3])
+    with pytest.raises(ValueError, match="same length"):
+        lf.grouped(x[:2], x[:2], by=[(1, 2), (1,)])
     with pytest.raises(TypeError, match="only with a formula"):
         lf.grouped(x, x, by="g")
     with pytest.raises(ValueError, match="at most 256"):
@@ -258,3 +260,27 @@ def test_a_fit_for_each_plane(flights):
     codes = pd.Categorical(flights.tailnum, fits.keys).codes
     for k in range(0, 4043, 20):
         assert_is_ols(fits, k, X, y, None, np.flatnonzero(codes == k))
+
+
+def test_a_category_may_be_all_missing_in_the_first_chunk(frame):
+    blank = frame[:5].assign(g=np.nan)
+    fits = lf.grouped("y ~ a + g", [blank, frame], by="h")
+    assert fits.n_dropped == 5
+    assert_same_bits(fits, lf.grouped("y ~ a + g", frame, by="h"))
+
+
+def test_masks_and_odd_layouts_beyond_the_first_rows(rng):
+    n = 70_000
+    x, y, by = rng.integers(99, size=n), rng.normal(size=n), np.arange(n) % 3
+    hidden = rng.random(n) < 0.1
+    right = lf.grouped(np.where(hidden, np.nan, x), y, by=by, missing="drop")
+    masked = np.ma.array(x[::-1].astype(">i4"), mask=hidden[::-1])[::-1]
+    assert_same_bits(lf.grouped(masked, y, by=by, missing="drop"), right)
+    table = pa.table({"x": pa.array(x, mask=hidden), "y": y, "g": by})
+    assert_same_bits(lf.grouped("y ~ x", table, by="g"), right)
+
+
+def test_nanosecond_times_serve_as_clusters(frame):
+    times = np.datetime64("2020-01-01", "ns") + np.arange(600) % 7
+    by_time, by_number = (lf.ols("y ~ a", frame, cluster=c) for c in (times, np.arange(600) % 7))
+    assert_array_equal(by_time.stderr, by_number.stderr)

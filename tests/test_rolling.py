@@ -227,3 +227,18 @@ def test_seven_days_at_each_airport(flights):
             data.origin == data.origin.iloc[i]
         )
         assert_is_ols(fits, i, X, y, None, np.flatnonzero(inside[: i + 1]))
+
+
+@pytest.mark.parametrize("window", [None, 20_000])
+def test_ctrl_c_stops_the_work(run_python, window):
+    outcome = run_python(f"""
+        import signal
+        X = np.random.default_rng(0).random((30_000, 200))
+        signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.3)
+        try:
+            lf.rolling(X[:, 1:], X[:, 0], window={window}, min_rows=1)
+        except KeyboardInterrupt:
+            print("stopped")
+    """)
+    assert outcome == "stopped"

@@ -179,7 +179,7 @@ void Rolling::solve(const Windows& windows, const RollingOptions& options, const
     for (Index i = 0; i < batch.size(); ++i) *record++ = batch[i];
 
   // A sliding task first sums the window that it starts in, so it is at least as long as that.
-  const Index shortest = round_up((1 << 19) / layout.length(), kBlock / 8);
+  const Index shortest = round_up((1 << 19) / layout.length(), kBlock);
   std::vector<Index> cuts{0};
   for (Index place = 0; place < windows.size(); cuts.push_back(place)) {
     const Index behind = windows.expands() ? 0 : place - windows.first(place);

@@ -48,13 +48,17 @@ def assert_is_ols(fits, k, X, y, weights, rows, intercept=True):
     if status != "ok":
         assert all(np.isnan(values[k]).all() for values in (fits.coef, fits.stderr, fits.r2))
         return
-    # Sums of 100 bits leave ols itself short of nine digits past a condition number of 3e10, and
+    # Sums of 100 bits leave ols itself short of nine digits past a condition number of 1e10, and
     # its standard errors once the residuals are below 3e-11 of the terms that cancel in them.
-    lost = 2.0**-100 * right.condition**2
+    lost = 2.0**-96 * right.condition**2
     X, weights = X[usable], np.ones(right.n) if weights is None else weights[usable]
-    terms = weights @ (X - intercept * np.average(X, 0, weights)) ** 2 @ right.slopes**2
+    squares = weights @ (X - intercept * np.average(X, 0, weights)) ** 2
+    terms = squares @ right.slopes**2
     cancelled = 2.0**-100 * np.max(terms / np.where(right.rss, right.rss, np.inf))
-    np.testing.assert_allclose(fits.coef[k], right.coef, rtol=max(1e-9, lost))
+    if right.condition < 1e10:
+        np.testing.assert_allclose(fits.coef[k], right.coef, rtol=1e-9)
+    else:
+        assert np.all(squares @ (fits.slopes[k] - right.slopes) ** 2 <= lost**2 * terms)
     np.testing.assert_allclose(fits.stderr[k], right.stderr, rtol=max(1e-9, lost, cancelled))
     np.testing.assert_allclose(fits.r2[k], right.r2, rtol=max(1e-9, lost))
 

@@ -147,6 +147,8 @@ def key_columns(by: Any, by_name: bool) -> dict[str, Any]:
         if isinstance(by, np.ndarray) and by.ndim == 2:
             parts = list(by.T)
         elif several and isinstance(by[0], tuple):  # a tuple for each row
+            if any(not isinstance(row, tuple) or len(row) != len(by[0]) for row in by):
+                raise ValueError("by holds tuples, so every row needs one of the same length.")
             parts = [np.fromiter(part, object) for part in zip(*by, strict=True)]
         elif several and all(_is_key(part, by_name) for part in by):
             parts = list(by)

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+import numpy as np
+
 from linfast import _core
 from linfast._data.chunk import Array, Chunk, Column
 from linfast._design.base import Piece, explain
@@ -26,7 +28,9 @@ def read_rows(
     pieces = inputs.source.pieces(request_for(formula, with_targets=True, threads=inputs.threads))
     first = _first_with_rows(pieces)
     design, chunk = first_chunk(first, formula, inputs.drop_missing)
-    if chunk.terms:  # every fit has the same columns, so a first pass must find all the levels
+    # Every fit has the same columns, so a first pass must find all the levels of any category.
+    surveyed = bool(chunk.terms) or (inputs.source.reader.replayable and _hides_types(first, chunk))
+    if surveyed:
         inputs.source.require_replayable("With a category among its predictors, this fit")
         design, sums, _ = require_rows(inputs.tally())
         pieces = inputs.again(design)
@@ -40,10 +44,10 @@ def read_rows(
         raise ValueError("There is nothing to fit: X has no columns, and there is no intercept.")
     sink = start(sums.predictors, sums.targets)
     for piece in pieces:
-        if chunk.terms:
+        if surveyed:
             chunk = design.encode(piece, coding, with_targets=True, unseen="nan")
         elif piece is not first:
-            _, chunk = design.learn(piece, inputs.drop_missing)
+            design, chunk = design.learn(piece, inputs.drop_missing)
         try:
             add(sink, without_unkeyed_rows(chunk._replace(layout=coding.layout), piece), piece)
         except _core.DataFault as fault:
@@ -60,6 +64,15 @@ def _first_with_rows(pieces: Iterator[Piece]) -> Piece:
     if piece is None:
         raise ValueError("There are no rows to fit: the data is empty.")
     return piece
+
+
+def _hides_types(piece: Piece, chunk: Chunk) -> bool:
+    """Whether a table has a column of only missing values, which may turn out to be a category."""
+    return not isinstance(piece.x, Column) and any(
+        column.slice(0, 1).missing() is not None and bool(np.all(column.missing()))
+        for column in chunk.x
+        if isinstance(column, Column)
+    )
 
 
 def _no_rows(columns: Iterable[Column | Array]) -> tuple[Array, ...]:
