@@ -181,7 +181,7 @@ void SmallFits::flush() {
 template <class T>
 void SmallFits::centre(T* gram, T* means, T* offsets, T& weight) {
   const Index size = columns_.count(), low = layout_.low();
-  const auto get = [low](const Vec* sum) LINFAST_INLINE_LAMBDA {
+  const auto get = [&](const Vec* sum) LINFAST_INLINE_LAMBDA {
     if constexpr (std::is_same_v<T, Vec>) {
       return *sum;
     } else {
