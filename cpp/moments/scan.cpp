@@ -24,7 +24,11 @@ Scan::Scan(const Batch& batch, const double* shift, const Options& options)
     : batch_(batch), shift_(shift), options_(options) {
   const Index columns = batch.columns();
   const bool quadratic = options.cost == Cost::quadratic;
-  tile_rows_ = tile_rows(columns, options.cost);
+  // Extended sums lose a few bits along a tile. High powers need them, and a small batch has the
+  // time for very short tiles.
+  const bool delicate = quadratic && options.precision == Precision::extended && batch.expands() &&
+                        batch.rows * columns * columns <= 1 << 18;
+  tile_rows_ = delicate ? 8 : tile_rows(columns, options.cost);
   tiles_ = divide_up(batch.rows, tile_rows_ * options.tile_step);
   shares_tiles_ = quadratic && columns > kWideColumns;
 
