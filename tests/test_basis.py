@@ -53,6 +53,14 @@ def test_filip_has_twelve_digits(nist):
         assert exact.digits(fit.stderr, filip.stderr) >= 12
 
 
+def test_filip_keeps_its_digits_in_any_order_of_rows(nist, rng):
+    filip = datasets.nist_linear("Filip")
+    for _ in range(30):
+        rows = rng.permutation(len(filip.y))
+        fit = lf.ols(filip.X[rows, 0], filip.y[rows], basis=lf.Polynomial(10))
+        assert exact.digits(fit.coef, filip.coef) >= 12
+
+
 def test_powers_of_years_fit_and_predict_as_in_exact_arithmetic(rng):
     x, y = rng.uniform(1990, 2025, 700), rng.normal(size=700)
     powers = [np.array([Fraction(v) ** k for v in x]) for k in range(1, 6)]
