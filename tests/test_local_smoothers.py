@@ -52,6 +52,26 @@ def test_default_fits_are_within_a_thousandth_of_a_deviation(rng, layout, column
     np.testing.assert_allclose(found[::25][settled], right[settled], atol=1e-3 * y.std(), rtol=0)
 
 
+def test_a_span_that_jumps_from_tie_to_tie_is_not_smoothed_over(rng):
+    x, y = noisy_curve(rng, "tied", 30_000)
+    y, places = y + (x > 0.5), np.linspace(-2, 2, 4001)
+    found, exact = (lf.local_linear(x, y, span=0.1, exact=e).predict(places) for e in (False, True))
+    np.testing.assert_allclose(found, exact, atol=1e-3 * y.std(), rtol=0)
+
+
+def test_ctrl_c_stops_a_long_search(run_python):
+    program = """
+        import _thread, threading
+        X = np.random.default_rng(0).normal(size=(200_000, 12))
+        threading.Timer(0.5, _thread.interrupt_main).start()
+        try:
+            lf.local_linear(X, X[:, 0] ** 2)
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert run_python(program) == "stopped"
+
+
 @pytest.mark.parametrize("linear", [False, True])
 def test_freedom_and_bands_match_the_smoother_matrix(rng, linear):
     x, y = noisy_curve(rng, "uniform", 400)

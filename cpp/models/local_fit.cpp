@@ -15,6 +15,12 @@ struct Plan {
   bool coarse;  // proxies serve also where a Gaussian is steep, but small
 };
 
+// The order of a grid's error.
+double eighth_power(double x) {
+  const double fourth = (x * x) * (x * x);
+  return fourth * fourth;
+}
+
 }  // namespace
 
 // Chooses the leaves and proxies for a window, and bounds the weight that they may get wrong.
@@ -52,7 +58,9 @@ struct LocalFitter::Selection {
   }
 
   bool proxies_serve(const SearchScratch::Bracket& box) {
-    if (window.kernel != Kernel::gaussian && box.far > window.radius) return false;
+    if (window.kernel != Kernel::gaussian &&
+        (box.far > window.radius || tree.shape().size(box.node) < tree.proxy_count()))
+      return false;
     const double unit = 1 / std::sqrt(window.radius);
     double half = 0, steepness = 0;  // the greatest along any side, in units of the radius
     for (Index j = 0; j < tree.dimensions(); ++j) {
@@ -71,14 +79,16 @@ struct LocalFitter::Selection {
     const bool line = tree.dimensions() == 1;
     if (window.kernel == Kernel::gaussian) {
       if (half <= (line ? 1.5 : 1.25) && steepness <= (line ? 6 : 3.5)) return true;
-      if (!plan.coarse || half > 2 || box.near - window.offset < 6 * window.radius) return false;
-      doubt += most_weight(box) * std::min(0.1, std::pow(steepness / 16, 6));
+      if (!plan.coarse || half > 2.5) return false;
+      const double error = most_weight(box) * std::min(0.1, eighth_power(steepness / 16));
+      if (error * std::max(1.0, half * half) > 2e-5 * tree.weight(box.node)) return false;
+      doubt += error;
       return true;
     }
     if (window.kernel != Kernel::tricube) return true;  // a polynomial
     if (line) return box.near > 0;                      // a polynomial on each side of its peak
     if (half > (box.near > half * half * window.radius ? 0.3 : 0.1)) return false;
-    doubt += tree.weight(box.node) * 0.1 * std::pow(half, 8);
+    doubt += tree.weight(box.node) * 0.1 * eighth_power(half);
     return true;
   }
 };
@@ -124,7 +134,7 @@ Estimate LocalFitter::at(const double* place, double radius, SearchScratch& scra
                           (fit.conditioning > (line ? 1e-6 : 1e-2) && fit.weight > 1e-7 * boxed);
     const double sensitivity = rule_.linear ? (1 + remoteness) / fit.spread : 1;
     const bool complete =
-        selection.doubt == 0 || selection.doubt * sensitivity <= (quick ? 3e-4 : 1e-7) * fit.weight;
+        selection.doubt == 0 || selection.doubt * sensitivity <= (quick ? 1e-3 : 1e-7) * fit.weight;
     if ((resolved && complete) || plan == plans + 2) {
       if (gaussian) fit.estimate.leverage *= std::exp(remoteness / 2);
       return fit.estimate;

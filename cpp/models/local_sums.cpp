@@ -36,6 +36,59 @@ LINFAST_INLINE Vec kernel_at(const Window& window, Vec distance, double inverse_
   }
 }
 
+LINFAST_INLINE Vec magnitude(Vec v) { return from_bits(bits(v) & ~bits(splat(-0.0))); }
+
+// A Gaussian is a product over the axes, so on a grid of proxies it can be summed an axis at a
+// time. Vectors run along the first axis, the inner loop along the second.
+template <int D, bool Linear>
+LINFAST_INLINE void sum_grid(const PointTree& tree, const Window& window, Index node, Vec* sums) {
+  constexpr int kSide = PointTree::kGridSide, kPlanes = D == 3 ? kSide : 1,
+                kPowers = Linear ? 3 : 1;
+  constexpr Layout at(Linear ? D + 1 : 1);
+  double factors[D][kSide], z[D][kSide];
+  for (int j = 0; j < D; ++j) {
+    for (int i = 0; i < kSide; i += kLanes) {
+      const double low = tree.low(node)[j], stretch = window.probe.stretch[j];
+      const Vec x = low + (tree.high(node)[j] - low) * load(tree.abscissae() + i);
+      const Vec side = (x - window.probe.place[j]) * stretch;
+      store(factors[j] + i,
+            kernel_at(window, side * side + (j ? window.offset : 0), 1 / window.radius));
+      store(z[j] + i, (x - tree.points().column(j)[window.anchor]) * stretch);
+    }
+  }
+  const double *targets = tree.proxies(node) + D * tree.proxy_count(),
+               *weights = targets + tree.proxy_count();
+  for (int plane = 0; plane < kPlanes; ++plane) {
+    for (int i = 0; i < kSide; i += kLanes) {
+      Vec once[3] = {}, twice[3] = {}, target[3] = {}, size[3] = {};  // by the power of z[1]
+      for (int line = 0; line < kSide; ++line) {
+        const int from = (plane * kSide + line) * kSide + i;
+        Vec kw = load(weights + from) * factors[1][line],
+            ky = load(targets + from) * factors[1][line];
+        unroll<kPowers>([&](auto power) LINFAST_INLINE_LAMBDA {
+          once[power] += kw;
+          twice[power] = multiply_add(kw, splat(factors[1][line]), twice[power]);
+          target[power] += ky;
+          size[power] += magnitude(kw);
+          kw *= z[1][line], ky *= z[1][line];
+        });
+      }
+      const Vec k = load(factors[0] + i) * (D == 3 ? factors[D - 1][plane] : 1);
+      const Vec rest[] = {splat(1), load(z[0] + i), splat(1), splat(z[D - 1][plane])};
+      unroll<at.terms>([&](auto a) LINFAST_INLINE_LAMBDA {
+        const Vec ka = k * rest[a];
+        unroll<a + 1>([&](auto b) LINFAST_INLINE_LAMBDA {
+          const int power = (a == 2) + (b == 2);
+          sums[packed(a, b)] += ka * rest[b] * once[power];
+          sums[at.squared + packed(a, b)] += ka * rest[b] * k * twice[power];
+        });
+        sums[at.targets + a] += ka * target[a == 2];
+        sums[at.sizes + a] += ka * rest[a] * size[2 * (a == 2)];
+      });
+    }
+  }
+}
+
 // D is the number of dimensions, or zero for any number.
 template <int D, bool Linear>
 void sum_window(const PointTree& tree, const Window& window, const SearchScratch& scratch,
@@ -53,6 +106,12 @@ void sum_window(const PointTree& tree, const Window& window, const SearchScratch
   for (Index run = 0; run < leaves + std::ssize(scratch.proxied); ++run) {
     const bool proxied = run >= leaves;
     const Index node = proxied ? scratch.proxied[run - leaves] : scratch.leaves[run];
+    if constexpr (D > 1) {  // far from all rows, the factors would overflow
+      if (proxied && window.kernel == Kernel::gaussian && window.offset < 100 * window.radius) {
+        sum_grid<D, Linear>(tree, window, node, sums);
+        continue;
+      }
+    }
     const Index first = tree.shape().first(node);
     const Index count = proxied ? tree.proxy_count() : tree.shape().size(node);
     const double* x[kMost + 1] = {};
@@ -83,7 +142,7 @@ void sum_window(const PointTree& tree, const Window& window, const SearchScratch
           squared = multiply_add(twice, z[b], squared);
         }
         sums[at.targets + a] = multiply_add(ky, z[a], sums[at.targets + a]);
-        if (Linear) sums[at.sizes + a] += from_bits(bits(square) & ~bits(splat(-0.0)));
+        if (Linear) sums[at.sizes + a] += magnitude(square);
       }
     }
   }

@@ -86,6 +86,41 @@ void sum_polynomials(const PointTree& tree, Index node, double* to) {
   sums.write(to);
 }
 
+void append_distances(const Points& points, const Probe& probe, Index first, Index count,
+                      std::vector<double>& distances) {
+  const Index start = std::ssize(distances);
+  distances.resize(start + round_up(count, kLanes));
+  for (Index i = 0; i < count; i += kLanes) {
+    Vec squares{};
+    for (Index j = 0; j < points.dimensions; ++j) {
+      const Vec side = (load(points.column(j) + first + i) - probe.place[j]) * probe.stretch[j];
+      squares += side * side;
+    }
+    store(&distances[start + i], squares);
+  }
+  distances.resize(start + count);
+}
+
+// It is known to lie between low and high. A histogram leaves few values to select among.
+double kth_least(std::vector<double>& values, Index k, double low, double high) {
+  constexpr int kBins = 128;
+  Index kept = std::ssize(values);
+  if (const double density = kBins / (high - low); density > 0 && density < 1e300) {
+    const auto bin = [&](double x) {
+      return int((std::min(std::max(x, low), high) - low) * density);
+    };
+    Index counts[kBins + 1] = {};
+    for (const double x : values) ++counts[bin(x)];
+    int chosen = 0;
+    while (counts[chosen] < k) k -= counts[chosen++];
+    kept = 0;
+    for (const double x : values)
+      if (bin(x) == chosen) values[kept++] = x;
+  }
+  std::nth_element(values.begin(), values.begin() + (k - 1), values.begin() + kept);
+  return values[k - 1];
+}
+
 }  // namespace
 
 PointTree::PointTree(Points ordered, int threads)
@@ -95,9 +130,10 @@ PointTree::PointTree(Points ordered, int threads)
       totals_(shape_.nodes()) {
   climb(shape_.nodes(), threads, [&](Index node) { bound(node); });
   if (dimensions() <= 3) {
-    order_ = dimensions() == 1 ? 16 : 8;
+    order_ = dimensions() == 1 ? 16 : kGridSide;
     proxy_count_ = dimensions() == 3 ? kMaxProxies : dimensions() == 2 ? 64 : 16;
-    for (Index level = 1; level < shape_.nodes() && points_.rows / level >= 3 * proxy_count_ / 2;)
+    for (Index level = 1;
+         level < shape_.nodes() && points_.rows / level >= proxy_count_ / dimensions();)
       proxied_nodes_ = level *= 2;
     proxies_ = Buffer<double>(proxied_nodes_ * proxy_count_ * (dimensions() + 2));
     const auto angle = [&](Index i) {
@@ -157,8 +193,8 @@ void PointTree::project(Index node) {
       for (const double t : abscissae_) to = std::fill_n(to, stride, start + width * t);
   }
   if (dimensions() == 1) sum_polynomials<1, 16>(*this, node, to);
-  if (dimensions() == 2) sum_polynomials<2, 8>(*this, node, to);
-  if (dimensions() == 3) sum_polynomials<3, 8>(*this, node, to);
+  if (dimensions() == 2) sum_polynomials<2, kGridSide>(*this, node, to);
+  if (dimensions() == 3) sum_polynomials<3, kGridSide>(*this, node, to);
   for (double* sums : {to, to + proxy_count_})
     transform_axes(sums, proxy_count_, order_, to_weights_.data());
 }
@@ -232,16 +268,14 @@ double PointTree::kth_distance(const Probe& probe, Index k, SearchScratch& scrat
       } else if (box.near <= outer && level < shape_.depth) {
         for (Index child : {2 * box.node, 2 * box.node + 1}) next.push_back(bracket(probe, child));
       } else if (box.near <= outer) {
-        for (Index i = shape_.first(box.node); i < shape_.end(box.node); ++i)
-          scratch.distances.push_back(distance(probe, i));
+        append_distances(points_, probe, shape_.first(box.node), shape_.size(box.node),
+                         scratch.distances);
       }
     }
     if (level == shape_.depth) break;
     std::swap(frontier, next);
   }
-  const auto kth = scratch.distances.begin() + (k - 1);
-  std::nth_element(scratch.distances.begin(), kth, scratch.distances.end());
-  return *kth;
+  return kth_least(scratch.distances, k, inner, outer);
 }
 
 }  // namespace linfast

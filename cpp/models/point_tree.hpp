@@ -27,6 +27,8 @@ struct alignas(2 * kCacheLine) SearchScratch {
 
 class PointTree {
  public:
+  static constexpr int kGridSide = 8;  // proxies along each of two or three axes
+
   // The points must be in_tree_order.
   PointTree(Points ordered, int threads);
 
@@ -48,6 +50,7 @@ class PointTree {
   // A node's proxies are a Chebyshev grid on its box, weighted so that any polynomial of low degree
   // has the same sum over them as over its rows. Columns of proxy_count() values: X, w y and w.
   Index proxy_count() const { return proxy_count_; }
+  const double* abscissae() const { return abscissae_.data(); }  // of the grid, in [0, 1]
   bool has_proxies(Index node) const { return node < proxied_nodes_; }
   const double* proxies(Index node) const {
     return &proxies_[node * proxy_count_ * (dimensions() + 2)];
