@@ -167,6 +167,14 @@ def test_collinear_columns_define_the_fit_only_on_their_line(rng):
     np.testing.assert_allclose(fit.predict([[0.5, 2.5], [0.5, 2.6]]), [1, np.nan])
 
 
+def test_a_plane_is_reproduced_under_very_uneven_weights(rng):
+    for _ in range(150):
+        X, weights = rng.uniform(0, 1000, (65, 2)), 10 ** rng.uniform(-3, 3, 65)
+        y = X @ [1, 2]
+        fit = lf.local_linear(X, y, span=0.3, kernel="gaussian", weights=weights)
+        np.testing.assert_allclose(fit.predict(X), y, atol=1e-3 * y.std(), rtol=0)
+
+
 def test_reweighting_ignores_an_outlier_on_an_exact_line():
     x = np.arange(200.0)
     fit = lf.local_linear(x, np.where(x == 90, 150, x), span=0.6, robust=True)

@@ -78,10 +78,13 @@ struct LocalFitter::Selection {
   bool is_smooth(const SearchScratch::Bracket& box, double half, double steepness) {
     const bool line = tree.dimensions() == 1;
     if (window.kernel == Kernel::gaussian) {
-      if (half <= (line ? 1.5 : 1.25) && steepness <= (line ? 6 : 3.5)) return true;
-      if (!plan.coarse || half > 2.5) return false;
-      const double error = most_weight(box) * std::min(0.1, eighth_power(steepness / 16));
-      if (error * std::max(1.0, half * half) > 2e-5 * tree.weight(box.node)) return false;
+      if (line) return half <= 1.5 && steepness <= 6;  // then the error is negligible
+      const bool gentle = half <= 1.25 && steepness <= 3.5;
+      if (!gentle && (!plan.coarse || half > 2.5)) return false;
+      const double error =
+          most_weight(box) * std::min(0.1, eighth_power(std::max(steepness / 16, half / 3.5)));
+      if (!gentle && error * std::max(1.0, half * half) > 2e-5 * tree.weight(box.node))
+        return false;
       doubt += error;
       return true;
     }
