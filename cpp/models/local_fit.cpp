@@ -79,7 +79,8 @@ struct LocalFitter::Selection {
     const bool line = tree.dimensions() == 1;
     if (window.kernel == Kernel::gaussian) {
       if (line) return half <= 1.5 && steepness <= 6;  // then the error is negligible
-      const bool gentle = half <= 1.25 && steepness <= 3.5;
+      const bool gentle =
+          plan.coarse ? half <= 1.25 && steepness <= 3.5 : half <= 0.9 && steepness <= 4;
       if (!gentle && (!plan.coarse || half > 2.5)) return false;
       const double error =
           most_weight(box) * std::min(0.1, eighth_power(std::max(steepness / 16, half / 3.5)));
@@ -136,8 +137,12 @@ Estimate LocalFitter::at(const double* place, double radius, SearchScratch& scra
     const bool resolved = !selection.approximates ||
                           (fit.conditioning > (line ? 1e-6 : 1e-2) && fit.weight > 1e-7 * boxed);
     const double sensitivity = rule_.linear ? (1 + remoteness) / fit.spread : 1;
+    // The doubt is a worst case, which a narrow window of many rows stays far below.
+    const double total = tree_.weight(1), rows = double(tree_.points().rows);
+    const bool averaged = fit.weight < 0.02 * total && fit.estimate.variance * total < rows / 50;
     const bool complete =
-        selection.doubt == 0 || selection.doubt * sensitivity <= (quick ? 1e-3 : 1e-7) * fit.weight;
+        selection.doubt == 0 ||
+        selection.doubt * sensitivity <= (quick ? (averaged ? 1e-3 : 3e-4) : 1e-7) * fit.weight;
     if ((resolved && complete) || plan == plans + 2) {
       if (gaussian) fit.estimate.leverage *= std::exp(remoteness / 2);
       return fit.estimate;
