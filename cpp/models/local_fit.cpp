@@ -15,6 +15,12 @@ struct Plan {
   bool coarse;  // proxies serve also where a Gaussian is steep, but small
 };
 
+// The order of a grid's error.
+double eighth_power(double x) {
+  const double fourth = (x * x) * (x * x);
+  return fourth * fourth;
+}
+
 }  // namespace
 
 // Chooses the leaves and proxies for a window, and bounds the weight that they may get wrong.
@@ -52,7 +58,9 @@ struct LocalFitter::Selection {
   }
 
   bool proxies_serve(const SearchScratch::Bracket& box) {
-    if (window.kernel != Kernel::gaussian && box.far > window.radius) return false;
+    if (window.kernel != Kernel::gaussian &&
+        (box.far > window.radius || tree.shape().size(box.node) < tree.proxy_count()))
+      return false;
     const double unit = 1 / std::sqrt(window.radius);
     double half = 0, steepness = 0;  // the greatest along any side, in units of the radius
     for (Index j = 0; j < tree.dimensions(); ++j) {
@@ -70,15 +78,21 @@ struct LocalFitter::Selection {
   bool is_smooth(const SearchScratch::Bracket& box, double half, double steepness) {
     const bool line = tree.dimensions() == 1;
     if (window.kernel == Kernel::gaussian) {
-      if (half <= (line ? 1.5 : 1.25) && steepness <= (line ? 6 : 3.5)) return true;
-      if (!plan.coarse || half > 2 || box.near - window.offset < 6 * window.radius) return false;
-      doubt += most_weight(box) * std::min(0.1, std::pow(steepness / 16, 6));
+      if (line) return half <= 1.5 && steepness <= 6;  // then the error is negligible
+      const bool gentle =
+          plan.coarse ? half <= 1.25 && steepness <= 3.5 : half <= 0.9 && steepness <= 4;
+      if (!gentle && (!plan.coarse || half > 2.5)) return false;
+      const double error =
+          most_weight(box) * std::min(0.1, eighth_power(std::max(steepness / 16, half / 3.5)));
+      if (!gentle && error * std::max(1.0, half * half) > 2e-5 * tree.weight(box.node))
+        return false;
+      doubt += error;
       return true;
     }
     if (window.kernel != Kernel::tricube) return true;  // a polynomial
     if (line) return box.near > 0;                      // a polynomial on each side of its peak
     if (half > (box.near > half * half * window.radius ? 0.3 : 0.1)) return false;
-    doubt += tree.weight(box.node) * 0.1 * std::pow(half, 8);
+    doubt += tree.weight(box.node) * 0.1 * eighth_power(half);
     return true;
   }
 };
@@ -123,8 +137,12 @@ Estimate LocalFitter::at(const double* place, double radius, SearchScratch& scra
     const bool resolved = !selection.approximates ||
                           (fit.conditioning > (line ? 1e-6 : 1e-2) && fit.weight > 1e-7 * boxed);
     const double sensitivity = rule_.linear ? (1 + remoteness) / fit.spread : 1;
+    // The doubt is a worst case, which a narrow window of many rows stays far below.
+    const double total = tree_.weight(1), rows = double(tree_.points().rows);
+    const bool averaged = fit.weight < 0.02 * total && fit.estimate.variance * total < rows / 50;
     const bool complete =
-        selection.doubt == 0 || selection.doubt * sensitivity <= (quick ? 3e-4 : 1e-7) * fit.weight;
+        selection.doubt == 0 ||
+        selection.doubt * sensitivity <= (quick ? (averaged ? 1e-3 : 3e-4) : 1e-7) * fit.weight;
     if ((resolved && complete) || plan == plans + 2) {
       if (gaussian) fit.estimate.leverage *= std::exp(remoteness / 2);
       return fit.estimate;
