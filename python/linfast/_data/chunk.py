@@ -1,5 +1,6 @@
 """What crosses to the core. `cpp/bindings/convert.cpp` reads these tuples by position."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -68,6 +69,10 @@ class Column(NamedTuple):
         )
         already = self.missing()
         return Column(self.values, hidden if already is None else hidden | already, tick=self.tick)
+
+
+def width_of(blocks: Iterable[Any]) -> int:
+    return sum(block.width for block in blocks)
 
 
 class Term(NamedTuple):

@@ -1,12 +1,10 @@
 """Moments together with the design that they were summed under."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from linfast import _core
 from linfast._basis.base import Basis
 from linfast._data.chunk import Chunk, Column
-from linfast._data.sparse import accumulate
 from linfast._data.values import Labels
 from linfast._design.base import Design, Outcome, Piece, explain, fault_error
 from linfast._design.numeric import NumericDesign
@@ -104,30 +102,3 @@ def without_unkeyed_rows(chunk: Chunk, piece: Piece) -> Chunk:
         assert isinstance(first, Column)
         chunk = chunk._replace(y=(first.hiding(missing), *others))
     return chunk
-
-
-def add_pieces(
-    tally: Tally | None,
-    pieces: Iterable[Piece],
-    formula: Formula | None,
-    drop_missing: bool,
-    threads: int,
-    basis: Basis | None = None,
-) -> Tally | None:
-    """The first pass over a source. `tally` is not changed."""
-    for piece in pieces:
-        # Columns that are all missing do not show their type, so the first real row settles it.
-        if tally is None or (tally.sums.rows == 0 and not isinstance(piece.x, Column)):
-            design, chunk = first_chunk(piece, formula, drop_missing, basis)
-            sums, skipped = None, tally.dropped if tally else 0
-        else:
-            design, chunk = tally.design.learn(piece, drop_missing)
-            sums = tally.sums if design is tally.design else design.adopt(tally.sums, tally.design)
-            skipped = tally.skipped
-        try:
-            tally = Tally(
-                design, accumulate(sums, without_unkeyed_rows(chunk, piece), threads), skipped
-            )
-        except _core.DataFault as fault:
-            raise explain(fault, design.describe, piece.start, piece.origin) from None
-    return tally

@@ -46,9 +46,11 @@ class TermDesign(Design):
         self.intercept = formula.intercept
         self._bases = formula.bases
         self._parts = {
-            name: basis._numbers(1)[0]
-            if isinstance(basis, BSpline)
-            else range(1, len(basis._sources(1)) + 1)
+            name: (
+                basis._numbers(1)[0]
+                if isinstance(basis, BSpline)
+                else range(1, len(basis._sources(1)) + 1)
+            )
             for name, basis in self._bases.items()
         }
 
@@ -113,6 +115,13 @@ class TermDesign(Design):
         return {name: self.formula.factors[name].evaluate(piece.x, piece.start) for name in names}
 
     def learn(self, piece: Piece, drop_missing: bool) -> tuple[Design, Chunk]:
+        if not (self.formula.targets or isinstance(piece.x, Column)) and (
+            extra := set(piece.x.names) - set(self.formula.factors)
+        ):
+            raise ValueError(
+                f"X{piece.origin} has the columns {listed(sorted(extra))}, which earlier rows"
+                " lacked."
+            )
         return self.learn_from(
             piece, self._evaluate(piece, list(self.formula.factors)), drop_missing
         )

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linfast import _core
-from linfast._data.chunk import Array, Chunk, Codes, Column
+from linfast._basis.expanded import Expanded
+from linfast._data.chunk import Array, Chunk, Codes, Column, width_of
 from linfast._data.keys import KeyNumbering
 from linfast._data.sparse import Sparse, accumulate, split_sparse
 from linfast._design.base import Coding, Design, Piece, explain
-from linfast._design.tally import Tally, first_chunk, without_unkeyed_rows
+from linfast._design.tally import Tally
 from linfast._errors import check_count
-from linfast._models.inputs import Inputs, require_rows
+from linfast._models.inputs import Inputs, model_columns, require_rows
 from linfast._models.moments import Moments
-from linfast._sources.source import request_for
 
 _MAX_FOLDS = 1000
 
@@ -54,20 +54,6 @@ def fold_labels(n: int, cv: int = 5) -> Codes:
     return _folds_of(np.arange(check_count("n", n, 0)), check_fold_count(cv))
 
 
-def learned_chunks(
-    inputs: Inputs, has_rows: Callable[[], bool]
-) -> Iterator[tuple[Design, Chunk, Piece]]:
-    """The first pass. Until `has_rows()`, the design begins afresh with each table."""
-    formula, design = inputs._formula(None), None
-    request = request_for(formula, with_targets=True, threads=inputs.threads)
-    for piece in inputs.source.pieces(request._replace(sparse=True)):
-        if design is None or not (has_rows() or isinstance(piece.x, Column)):
-            design, chunk = first_chunk(piece, formula, inputs.drop_missing)
-        else:
-            design, chunk = design.learn(piece, inputs.drop_missing)
-        yield design, without_unkeyed_rows(chunk, piece), piece
-
-
 def _take(chunk: Chunk, rows: Array) -> Chunk:
     """A copy of some rows, given in increasing order."""
     first, end = int(rows[0]), int(rows[-1]) + 1
@@ -76,6 +62,8 @@ def _take(chunk: Chunk, rows: Array) -> Chunk:
     def take(column: Any) -> Any:
         if column is None:
             return None
+        if isinstance(column, Expanded):
+            return column.mapped(take)
         if isinstance(column, Sparse):
             return Sparse(column.values[rows])
         span = column.slice(first, end)
@@ -161,7 +149,7 @@ class _FoldSums:
         self, chunk: Chunk, end: int, count: int, folds: Callable[[int, int], Codes]
     ) -> None:
         """Adds the rows before `end`, by copying a few of each fold at a time."""
-        width = sum(column.width for column in (*chunk.x, *chunk.y) if isinstance(column, Column))
+        width = width_of((*chunk.x, *chunk.y))
         _core.require_room_for_folds(count, width + sum(term.levels for term in chunk.terms))
         step = min(count * max(_GATHERED_VALUES // width, 4 * width), 1 << 20)
         for start in range(0, end, step):
@@ -226,7 +214,7 @@ def read_problem(
     elif cv:
         inputs = Inputs(x, y, weights, missing, threads, progress, {"folds": folds})
         sums = _FoldSums(cv if folds is None else None, threads)
-        for learned in learned_chunks(inputs, sums.has_rows):
+        for learned in inputs.learn(sums.has_rows, sparse=True):
             sums.add(*learned)
         tallies = sums.tallies()
     else:
@@ -234,10 +222,7 @@ def read_problem(
 
     total = require_rows(functools.reduce(Tally.merged, tallies) if tallies else None)
     design = total.design
-    intercept = intercept and design.intercept
-    coding, coded = design.code(total.sums, intercept)
-    if not intercept and coded.predictors == 0:
-        raise ValueError("There is nothing to fit: X has no columns, and there is no intercept.")
+    intercept, coding, coded = model_columns(design, total.sums, intercept)
     parts = [design.adopt(part.sums, part.design) for part in tallies if cv and part.sums.rows]
     if coding.layout is not None:
         parts = [part.arranged(coding.layout, coded.predictors) for part in parts]

@@ -15,7 +15,7 @@ from linfast._errors import (
     check_count,
     check_flag,
 )
-from linfast._models.inputs import Inputs, require_rows
+from linfast._models.inputs import Inputs, model_columns, require_rows
 from linfast._models.moments import Moments
 from linfast._models.ols import report_dependence
 from linfast._models.replay import Replay, require_same_rows
@@ -134,10 +134,7 @@ def _fit(
             f"y has {design.outcome.width} columns, but a generalised linear model takes one. For"
             " successes out of trials, pass their share as y and the trials as weights."
         )
-    intercept = intercept and design.intercept
-    coding, sums = design.code(sums, intercept)
-    if not intercept and sums.predictors == 0:
-        raise ValueError("There is nothing to fit: X has no columns, and there is no intercept.")
+    intercept, coding, sums = model_columns(design, sums, intercept)
 
     rows = Replay(inputs, design, coding, keep=True)
     has_offset, drop = offset is not None, collinear == "drop"

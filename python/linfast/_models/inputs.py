@@ -1,17 +1,20 @@
 """The arguments that every model shares, and the first pass over the data."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from linfast import _core
+from linfast._basis.base import Basis
 from linfast._basis.functions import as_basis
 from linfast._basis.knots import settle_basis, settle_formula
-from linfast._data.chunk import Chunk
-from linfast._design.base import Design, Outcome, Piece
+from linfast._data.chunk import Chunk, Column
+from linfast._data.sparse import accumulate
+from linfast._design.base import Coding, Design, Outcome, Piece, explain
 from linfast._design.numeric import NumericDesign
-from linfast._design.tally import Tally, add_pieces
+from linfast._design.tally import Tally, first_chunk, without_unkeyed_rows
 from linfast._errors import check_choice
 from linfast._formula.formula import Formula, parse
 from linfast._sources.source import Source, open_formula_data, open_pair, request_for
@@ -48,72 +51,116 @@ class Inputs:
             else open_formula_data(y, per_row, progress)
         )
 
-    def tally(self, so_far: Tally | None = None) -> Tally | None:
-        """None if there was no chunk at all."""
-        formula = self._formula(so_far)
+    @cached_property
+    def formula(self) -> Formula | None:
+        """With its knots, if any, still to be placed."""
+        if self._text is None:
+            return None
+        return parse(self._text, self.source.reader.names(), self.source.named.values())
+
+    def learn(
+        self, has_rows: Callable[[], bool], design: Design | None = None, sparse: bool = False
+    ) -> Iterator[tuple[Design, Chunk, Piece]]:
+        """The first pass: each piece, encoded, with the design that covers the rows so far.
+
+        Columns that are all missing do not show their type, so until `has_rows()` the design begins
+        afresh with each table. `sparse` says that the caller takes a sparse X as it is.
+        """
+        formula = self.formula and settle_formula(self.formula, self.source, self.threads)
         basis = self._basis and settle_basis(self._basis, self.source, self.threads)
-        pieces = self._pieces(formula, bool(basis and basis._computes), sparse=not basis)
-        return add_pieces(so_far, pieces, formula, self.drop_missing, self.threads, basis)
+        for piece in self._pieces(formula, basis, sparse):
+            if design is None or not (has_rows() or isinstance(piece.x, Column)):
+                design, chunk = first_chunk(piece, formula, self.drop_missing, basis)
+            else:
+                design, chunk = design.learn(piece, self.drop_missing)
+            yield design, without_unkeyed_rows(chunk, piece), piece
+
+    def again(self, design: Design, sparse: bool = False) -> Iterator[Piece]:
+        return self._pieces(design.formula if self._text else None, design.basis, sparse)
 
     def _pieces(
-        self, formula: Formula | None, computes: bool, sparse: bool = False
+        self, formula: Formula | None, basis: Basis | None, sparse: bool
     ) -> Iterator[Piece]:
         request = request_for(formula, with_targets=True, threads=self.threads)
-        return self.source.pieces(
-            request._replace(computes=request.computes or computes, sparse=sparse)
-        )
+        computes = request.computes or bool(basis and basis._computes)
+        return self.source.pieces(request._replace(computes=computes, sparse=sparse and not basis))
 
-    def _formula(self, so_far: Tally | None) -> Formula | None:
-        formula = (
-            None
-            if self._text is None
-            else parse(self._text, self.source.reader.names(), self.source.named.values())
-        )
-        if so_far is not None and (known := so_far.design.formula) is not formula:
-            wanted = known if known and known.targets else None
-            if (formula and formula.signature) != (wanted and wanted.signature):
-                raise ValueError(
-                    "These Moments were begun with "
-                    + ("another formula" if wanted else "X and y")
-                    + ", and must go on in the same way."
-                )
-            if formula and formula.needs_knots:
-                raise ValueError(
-                    "Rows cannot be added to Moments whose knots came from the earlier rows. Give"
-                    " bs() its knots, lower_bound and upper_bound."
-                )
-        return formula and settle_formula(formula, self.source, self.threads)
+    def tally(self, so_far: Tally | None = None) -> Tally | None:
+        """The moments of these rows and those so far. None if there was no chunk at all."""
+        if so_far:
+            self._check_continues(so_far.design)
+        tally = so_far
 
-    def again(self, design: Design) -> Iterator[Piece]:
-        formula = design.formula if self._text is not None else None
-        return self._pieces(formula, design.computes)
+        def has_rows() -> bool:
+            return bool(tally and tally.sums.rows)
+
+        for design, chunk, piece in self.learn(has_rows, so_far and so_far.design, sparse=True):
+            sums, skipped = None, tally.dropped if tally else 0
+            if tally and has_rows():
+                sums = (
+                    tally.sums if design is tally.design else design.adopt(tally.sums, tally.design)
+                )
+                skipped = tally.skipped
+            try:
+                tally = Tally(design, accumulate(sums, chunk, self.threads), skipped)
+            except _core.DataFault as fault:
+                raise explain(fault, design.describe, piece.start, piece.origin) from None
+        return tally
+
+    def _check_continues(self, design: Design) -> None:
+        earlier = design.formula if design.formula and design.formula.targets else None
+        if (self.formula and self.formula.signature) != (earlier and earlier.signature):
+            way = "another formula" if earlier else "X and y"
+            raise ValueError(
+                f"These Moments were begun with {way}, and must go on in the same way."
+            )
+        if self.formula and self.formula.needs_knots:
+            raise ValueError(
+                "Rows cannot be added to Moments whose knots came from the earlier rows. Give"
+                " bs() its knots, lower_bound and upper_bound."
+            )
 
 
 _ONE_TARGET = Outcome(1, None, True)
+_MISSING = (None, "raise", "drop")
 
 
-def tally_of_arrays(x: Any, y: Any, threads: int, so_far: Tally | None = None) -> Tally | None:
-    """A shortcut for a plain matrix and vector, where `Inputs` would cost more than a small fit.
+def tally_of_arrays(
+    x: Any, y: Any, weights: Any, missing: str | None, threads: int, so_far: Tally | None = None
+) -> Tally | None:
+    """A shortcut for plain arrays of numbers, where `Inputs` would cost more than a small fit.
 
     None if they are anything else, or at fault. `Inputs` then reads them, or says what is wrong.
     """
-    if not (
-        type(x) is type(y) is np.ndarray
-        and x.ndim == 2
-        and y.shape == x.shape[:1]
-        and x.size < 1 << 29
+    if not (type(x) is type(y) is np.ndarray and y.ndim == 1 and x.size < 1 << 29):
+        return None
+    if x.dtype.kind not in "fiub" or y.dtype.kind not in "fiub" or missing not in _MISSING:
+        return None
+    if weights is not None and not (
+        type(weights) is np.ndarray and weights.shape == y.shape and weights.dtype.kind == "f"
     ):
         return None
-    design = so_far.design if so_far else NumericDesign(x.shape[1], _ONE_TARGET)
-    if x.dtype.kind != "f" or y.dtype.kind != "f" or not isinstance(design, NumericDesign):
+    if so_far and type(so_far.design) is not NumericDesign:
         return None
     try:
-        sums = _core.accumulate(
-            so_far and so_far.sums, Chunk(len(y), (x,), (y,), None, False), threads
-        )
+        chunk = Chunk(len(y), (x,), (y,), weights, missing == "drop")
+        sums = _core.accumulate(so_far and so_far.sums, chunk, threads)
     except (_core.DataFault, ValueError):
         return None
-    return Tally(design, sums, so_far.skipped if so_far else 0)
+    if so_far:
+        return Tally(so_far.design, sums, so_far.skipped)
+    return Tally(NumericDesign(x.shape[1] if x.ndim == 2 else 1, _ONE_TARGET), sums)
+
+
+def model_columns(
+    design: Design, sums: _core.Moments, intercept: bool
+) -> tuple[bool, Coding, _core.Moments]:
+    """Whether the model has an intercept, its other columns, and their moments."""
+    intercept = intercept and design.intercept
+    coding, sums = design.code(sums, intercept)
+    if not intercept and sums.predictors == 0:
+        raise ValueError("There is nothing to fit: X has no columns, and there is no intercept.")
+    return intercept, coding, sums
 
 
 def require_rows(tally: Tally | None) -> Tally:

@@ -10,15 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linfast import _core
-from linfast._data.chunk import Chunk, Column, Doubles
+from linfast._data.chunk import Chunk, Doubles, width_of
 from linfast._data.sparse import split_sparse
 from linfast._design.base import Design, Piece, explain, fault_error
 from linfast._errors import ConvergenceWarning, RankWarning, check_count, listed
-from linfast._models.folds import learned_chunks
 from linfast._models.inputs import Inputs
 from linfast._models.moments import Moments
 from linfast._results.estimates import Estimate, IterativeFit
-from linfast._sources.source import request_for
 
 ITERATIVE_SOLVERS = ("cg", "gradient")
 
@@ -72,11 +70,6 @@ class _LevelTotals(NamedTuple):
         return self
 
 
-def _width(chunk: Chunk) -> int:
-    """Of its dense or sparse columns, the targets included."""
-    return sum(column.width for column in (*chunk.x, *chunk.y) if isinstance(column, Column))
-
-
 class _Rows:
     """The data as an operator. Its columns are the predictors, the targets, and then the levels."""
 
@@ -87,10 +80,13 @@ class _Rows:
         self.partly_stored: Any = False  # the sparse columns that must not be shifted
         found = dropped = 0
         for number, (self.design, chunk, piece) in enumerate(
-            learned_chunks(inputs, lambda: found > 0)  # noqa: B023
+            inputs.learn(lambda: found > 0, sparse=True)  # noqa: B023
         ):
             self._only = None if number else (chunk, piece)
-            self.dense, self.levels = _width(chunk), [term.levels for term in chunk.terms]
+            self.dense, self.levels = (
+                width_of((*chunk.x, *chunk.y)),
+                [term.levels for term in chunk.terms],
+            )
             if sparse := split_sparse(chunk):
                 partly = np.arange(self.dense) < sparse[0][3]
                 partly[_core.sparse_full_columns(*sparse)] = False
@@ -108,8 +104,7 @@ class _Rows:
             yield self._only
             return
         inputs = self._inputs
-        request = request_for(inputs._formula(None), with_targets=True, threads=inputs.threads)
-        for piece in inputs.source.pieces(request._replace(sparse=True)):
+        for piece in inputs.again(self.design, sparse=True):
             chunk = self.design.learn(piece, inputs.drop_missing)[1]
             if [term.levels for term in chunk.terms] != self.levels:
                 raise _changed()

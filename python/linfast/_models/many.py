@@ -1,18 +1,17 @@
 """The pass over the data that grouped and rolling fits share."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from linfast import _core
-from linfast._data.chunk import Array, Chunk, Column
+from linfast._data.chunk import Chunk, Column
 from linfast._design.base import Piece, explain
-from linfast._design.tally import first_chunk, without_unkeyed_rows
-from linfast._models.inputs import Inputs, require_rows
+from linfast._models.inputs import Inputs, model_columns, require_rows
+from linfast._models.replay import Replay
 from linfast._results.many import Model
-from linfast._sources.source import request_for
 
 Sink = TypeVar("Sink")
 
@@ -24,46 +23,32 @@ def read_rows(
     add: Callable[[Sink, Chunk, Piece], None],
 ) -> tuple[Model, Sink]:
     """Adds each chunk to the sink that `start(predictors, targets)` makes."""
-    formula = inputs._formula(None)
-    pieces = inputs.source.pieces(request_for(formula, with_targets=True, threads=inputs.threads))
-    first = _first_with_rows(pieces)
-    design, chunk = first_chunk(first, formula, inputs.drop_missing)
+    first = None
+    learned = inputs.learn(lambda: bool(first and first[2].rows))
+    for first in learned:
+        if first[2].rows:
+            break
+    if first is None:
+        raise ValueError("There are no rows to fit: the data is empty.")
+    design, chunk, piece = first
     # Every fit has the same columns, so a first pass must find all the levels of any category.
-    surveyed = bool(chunk.terms) or (inputs.source.reader.replayable and _hides_types(first, chunk))
+    surveyed = bool(chunk.terms) or (inputs.source.reader.replayable and _hides_types(piece, chunk))
     if surveyed:
         inputs.source.require_replayable("With a category among its predictors, this fit")
         design, sums, _ = require_rows(inputs.tally())
-        pieces = inputs.again(design)
     else:
         sums = _core.accumulate(None, Chunk(0, _no_rows(chunk.x), _no_rows(chunk.y), None, True), 1)
-        pieces = itertools.chain([first], pieces)
 
-    intercept = intercept and design.intercept
-    coding, sums = design.code(sums, intercept)
-    if not intercept and sums.predictors == 0:
-        raise ValueError("There is nothing to fit: X has no columns, and there is no intercept.")
+    intercept, coding, sums = model_columns(design, sums, intercept)
     sink = start(sums.predictors, sums.targets)
-    for piece in pieces:
-        if surveyed:
-            chunk = design.encode(piece, coding, with_targets=True, unseen="nan")
-        elif piece is not first:
-            design, chunk = design.learn(piece, inputs.drop_missing)
+    if surveyed:
+        learned = ((design, *encoded) for encoded in Replay(inputs, design, coding))
+    for latest, chunk, piece in itertools.chain([] if surveyed else [first], learned):
         try:
-            add(sink, without_unkeyed_rows(chunk._replace(layout=coding.layout), piece), piece)
+            add(sink, chunk._replace(layout=coding.layout), piece)
         except _core.DataFault as fault:
-            raise explain(fault, design.describe, piece.start, piece.origin) from None
-    return Model(design, coding, intercept), sink
-
-
-def _first_with_rows(pieces: Iterator[Piece]) -> Piece:
-    """Or else the last one. An empty piece may not show the types of its columns."""
-    piece = None
-    for piece in pieces:
-        if piece.rows:
-            break
-    if piece is None:
-        raise ValueError("There are no rows to fit: the data is empty.")
-    return piece
+            raise explain(fault, latest.describe, piece.start, piece.origin) from None
+    return Model(latest, coding, intercept), sink
 
 
 def _hides_types(piece: Piece, chunk: Chunk) -> bool:
@@ -75,7 +60,5 @@ def _hides_types(piece: Piece, chunk: Chunk) -> bool:
     )
 
 
-def _no_rows(columns: Iterable[Column | Array]) -> tuple[Array, ...]:
-    return tuple(
-        (column.values if isinstance(column, Column) else column)[:0] for column in columns
-    )
+def _no_rows(columns: Iterable[Any]) -> tuple[Column, ...]:
+    return tuple(column.slice(0, 0) for column in columns)

@@ -35,8 +35,9 @@ class Moments(Storable, kind="moments"):
         """Add rows, given in any of the ways that `lf.ols` takes. If it fails, nothing changes."""
         count = check_threads(threads)
         with self._updating:
-            plain = weights is None and missing is None and not progress
-            tally = tally_of_arrays(X, y, count, self._tally) if plain else None
+            tally = (
+                None if progress else tally_of_arrays(X, y, weights, missing, count, self._tally)
+            )
             self._tally = tally or Inputs(X, y, weights, missing, count, progress).tally(
                 self._tally
             )

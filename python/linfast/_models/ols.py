@@ -6,7 +6,7 @@ from typing import Any
 from linfast import _core
 from linfast._design.base import explain
 from linfast._errors import RankWarning, check_choice, check_flag
-from linfast._models.inputs import Inputs, require_rows, tally_of_arrays
+from linfast._models.inputs import Inputs, model_columns, require_rows, tally_of_arrays
 from linfast._models.iterative import (
     ITERATIVE_SOLVERS,
     check_stopping,
@@ -71,10 +71,8 @@ def ols(
     errors = choose_errors(vcov, cluster, lags)
     needs_matrix = errors is not None or collinear != "min_norm"
     if solver in ITERATIVE_SOLVERS or (solver == "auto" and not needs_matrix and is_too_wide(X)):
-        rows, stopping = (
-            open_rows(X, y, weights, missing, count, progress),
-            check_stopping(tol, max_iter),
-        )
+        stopping = check_stopping(tol, max_iter)
+        rows = open_rows(X, y, weights, missing, count, progress, None, basis)
         return iterative_ols(rows, intercept, solver, stopping, needs_matrix)  # type: ignore[return-value]
 
     inputs = tally = None
@@ -86,8 +84,8 @@ def ols(
             )
         tally = X._tally
     else:
-        if weights is None and missing is None and basis is None and not (errors or progress):
-            tally = tally_of_arrays(X, y, count)
+        if basis is None and not (errors or progress):
+            tally = tally_of_arrays(X, y, weights, missing, count)
         if tally is None:
             inputs = Inputs(X, y, weights, missing, count, progress, errors and errors.keys, basis)
             if errors:
@@ -95,10 +93,7 @@ def ols(
             tally = inputs.tally()
 
     design, sums, _ = tally = require_rows(tally)
-    intercept = intercept and design.intercept
-    coding, sums = design.code(sums, intercept)
-    if not intercept and sums.predictors == 0:
-        raise ValueError("There is nothing to fit: X has no columns, and there is no intercept.")
+    intercept, coding, sums = model_columns(design, sums, intercept)
     try:
         solved = _core.least_squares(sums, intercept, solver == "lu", collinear == "drop", count)
     except _core.DataFault as fault:

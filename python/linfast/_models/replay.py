@@ -1,11 +1,11 @@
 """The passes over the data that follow the first."""
 
 from collections.abc import Callable, Iterator
-
-import numpy as np
+from typing import Any
 
 from linfast import _core
-from linfast._data.chunk import Chunk, Column
+from linfast._basis.expanded import Expanded
+from linfast._data.chunk import Chunk, Column, width_of
 from linfast._data.values import as_numbers
 from linfast._design.base import Coding, Design, Piece, explain
 from linfast._design.tally import without_unkeyed_rows
@@ -51,7 +51,7 @@ class Replay:
     def explain(self, fault: _core.DataFault, chunk: Chunk, piece: Piece) -> ValueError:
         describe: Callable[[int], tuple[str, str]] = self._design.describe
         if "offset" in piece.keys:
-            place = sum(column.width for column in chunk.x if isinstance(column, Column)) + 1
+            place = width_of(chunk.x) + 1
 
             def describe(j: int) -> tuple[str, str]:
                 return ("offset", "") if j == place else self._design.describe(j - (j > place))
@@ -60,9 +60,13 @@ class Replay:
 
 
 def _bytes_of(chunk: Chunk) -> int:
+    def size(part: Any) -> int:
+        if isinstance(part, Expanded):
+            return sum(map(size, part.inputs))
+        return int(getattr(part.values if isinstance(part, Column) else part, "nbytes", 0))
+
     parts = [*chunk.x, *chunk.y, *(part for t in chunk.terms for part in (t.codes, t.values))]
-    arrays = (part.values if isinstance(part, Column) else part for part in parts)
-    return sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
+    return sum(map(size, parts))
 
 
 def require_same_rows(first: int, later: int, purpose: str) -> None:

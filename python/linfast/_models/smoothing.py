@@ -7,12 +7,10 @@ from typing import Any
 from linfast import _core
 from linfast._data.chunk import Chunk
 from linfast._design.base import Design, explain
-from linfast._design.tally import first_chunk
 from linfast._design.terms import TermDesign
 from linfast._errors import listed
 from linfast._models.inputs import Inputs
 from linfast._results.smooth import predictor_names
-from linfast._sources.source import request_for
 
 
 def read_rows(
@@ -22,13 +20,10 @@ def read_rows(
     most_columns: int,
 ) -> Design:
     """One pass over the data, which must have a row that counts."""
-    formula, design, seen = inputs._formula(None), None, 0
-    for piece in inputs.source.pieces(request_for(formula, True, inputs.threads)):
-        if design is None or not rows.rows:
-            design, chunk = first_chunk(piece, formula, inputs.drop_missing)
+    design, seen = None, 0
+    for design, chunk, piece in inputs.learn(lambda: bool(rows.rows)):
+        if not rows.rows:
             _check_shape(design, chunk, model, most_columns)
-        else:
-            design, chunk = design.learn(piece, inputs.drop_missing)
         try:
             rows.add(chunk, inputs.threads)
         except _core.DataFault as fault:
@@ -46,6 +41,8 @@ def _check_shape(design: Design, chunk: Chunk, model: str, most_columns: int) ->
             f"{model} needs numeric predictors, but these are categories: {listed(design.levels)}."
             " Fit each group on its own."
         )
+    if design.formula and design.formula.bases:
+        raise ValueError(f"{model} finds the curve itself. Leave poly() and bs() out.")
     if design.outcome.width != 1:
         raise ValueError(
             f"{model} takes one target, but y has {design.outcome.width} columns. Fit each on its"
