@@ -20,7 +20,7 @@ MODELS = {
 
 @pytest.fixture
 def table(rng):
-    n = 20_000
+    n = 70_000
     x, g = rng.uniform(-1, 1, n), rng.choice(["u", "v"], n)
     y = rng.poisson(np.exp(1 + x + x * x + (g == "v") / 2))
     return pd.DataFrame({"y": y, "x": x, "g": g, "k": rng.integers(3, size=n)})

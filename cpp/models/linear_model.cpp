@@ -1,7 +1,6 @@
 #include "models/linear_model.hpp"
 
 #include <limits>
-#include <numeric>
 #include <stdexcept>
 
 #include "kernels/in_place.hpp"
@@ -48,22 +47,6 @@ Extended LinearModel::intercept(Index target) const {
   Extended value = levels[target];
   for (Index j = 0; j < predictors(); ++j) value -= slopes[target][j] * centre[j];
   return value;
-}
-
-std::vector<Index> layout_of(const Batch& batch, Index model_columns) {
-  std::vector<Index> layout = batch.layout;
-  Index sources = batch.predictors();
-  for (const Term& term : batch.terms) sources += term.levels;
-  if (layout.empty() && batch.terms.empty()) {
-    layout.resize(model_columns);
-    std::iota(layout.begin(), layout.end(), 0);
-  }
-  const auto dense_end = layout.begin() + std::min(batch.predictors(), std::ssize(layout));
-  if (std::ssize(layout) != sources ||
-      std::ranges::any_of(layout, [&](Index j) { return j >= model_columns; }) ||
-      std::any_of(layout.begin(), dense_end, [](Index j) { return j < 0; }))
-    throw std::invalid_argument("the batch has other columns than the model");
-  return layout;
 }
 
 LinearForm::LinearForm(const LinearModel& model, Index target, const Batch& batch)

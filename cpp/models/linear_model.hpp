@@ -21,10 +21,6 @@ struct LinearModel {
 
 class Tile;
 
-// The model's column, or -1, for each of the batch's predictors and then each level of its terms.
-// Throws if the batch does not suit a model of this many columns.
-std::vector<Index> layout_of(const Batch& batch, Index model_columns);
-
 // A model's prediction of one target, or its residual if the batch has targets, as a function of
 // the columns of the batch's tiles.
 struct LinearForm {

@@ -21,7 +21,7 @@ class Sandwich {
     Index target;
     Covariance bread;
     double sigma;
-    std::optional<Family> family;
+    std::optional<Family> family{};
   };
 
   // The squared residuals are divided by (1 - leverage) to this power: 0, 1 or 2.

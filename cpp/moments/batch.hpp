@@ -46,4 +46,11 @@ struct Batch {
   }
 };
 
+// A view of some of the rows.
+Batch slice(Batch batch, Index first_row, Index rows);
+
+// The model's column, or -1, for each of the batch's predictors and then each level of its terms.
+// Throws if the batch does not suit a model of this many columns.
+std::vector<Index> layout_of(const Batch& batch, Index model_columns);
+
 }  // namespace linfast

@@ -1,6 +1,5 @@
 #include "moments/records.hpp"
 
-#include <numeric>
 #include <stdexcept>
 #include <string>
 
@@ -10,32 +9,10 @@
 namespace linfast {
 namespace {
 
-Batch slice(Batch batch, Index first_row, Index rows) {
-  const auto advance = [&](Block& block) {
-    block.data = block.at(first_row, 0);
-    block.mask.offset += first_row * block.mask.row_stride;
-  };
-  batch.rows = rows;
-  for (Block& block : batch.blocks) advance(block);
-  if (batch.weights) advance(*batch.weights);
-  for (Term& term : batch.terms) {
-    term.codes += first_row;
-    if (term.values) advance(*term.values);
-  }
-  return batch;
-}
-
 // The record's place, or -1, for each of the batch's columns and then each level of each term.
 std::vector<Index> places_of(const Columns& columns, const Batch& batch) {
-  std::vector<Index> places = batch.layout;
-  Index sources = batch.predictors();
-  for (const Term& term : batch.terms) sources += term.levels;
-  if (places.empty() && batch.terms.empty()) {
-    places.resize(columns.predictors);
-    std::iota(places.begin(), places.end(), 0);
-  }
-  if (std::ssize(places) != sources || batch.targets != columns.targets ||
-      std::ranges::any_of(places, [&](Index j) { return j >= columns.predictors; }))
+  std::vector<Index> places = layout_of(batch, columns.predictors);
+  if (batch.targets != columns.targets)
     throw std::invalid_argument("the batch has other columns than the model");
   for (Index t = 0; t < columns.targets; ++t)
     places.insert(places.begin() + batch.predictors() + t, columns.predictors + t);

@@ -312,6 +312,19 @@ class TermDesign(Design):
             return Coding(names), sums
         return Coding(names, layout, present), sums.arranged(layout, len(names))
 
+    def term_sizes(self, coding: Coding, intercept: bool) -> dict[str, int]:
+        """The number of columns of each term that has any, in order."""
+        sizes = {
+            ":".join(name for name, _ in product): math.prod(
+                int(coding.present[name].sum()) - reduced
+                if name in self.levels
+                else len(self._part_names(name))
+                for name, reduced in product
+            )
+            for product in code_terms(self.formula.terms, self.levels, intercept)
+        }
+        return {term: size for term, size in sizes.items() if size}
+
     def _part_names(self, name: str) -> list[str]:
         return [f"{name}[{k}]" for k in self._parts[name]] if name in self._parts else [name]
 

@@ -10,7 +10,6 @@ from linfast import _core
 from linfast._data.chunk import Array, Doubles
 from linfast._design.terms import TermDesign
 from linfast._errors import check_choice, check_count, check_flag
-from linfast._formula.coding import code_terms
 from linfast._models.folds import Problem, check_fold_count, read_problem
 from linfast._models.penalised import estimate_of
 from linfast._results.selected import SelectedFit, SelectionPath
@@ -97,16 +96,8 @@ def _terms(problem: Problem) -> tuple[list[str], list[int]]:
     design, coding = problem.design, problem.coding
     if not isinstance(design, TermDesign):
         return coding.predictor_names(problem.sums.predictors), [1] * problem.sums.predictors
-    names, sizes = [], []
-    for product in code_terms(design.formula.terms, design.levels, problem.intercept):
-        if size := math.prod(
-            int(coding.present[name].sum()) - reduced
-            for name, reduced in product
-            if name in design.levels
-        ):
-            names.append(":".join(name for name, _ in product))
-            sizes.append(size)
-    return names, sizes
+    sizes = design.term_sizes(coding, problem.intercept)
+    return list(sizes), list(sizes.values())
 
 
 class _Search:
