@@ -5,6 +5,7 @@ import importlib
 import os
 import re
 import sys
+import warnings
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -25,6 +26,8 @@ def main() -> None:
         os.environ.pop(variable, None)
     sys.path.append(str(ROOT / "tests"))
     from harness import Report
+
+    warnings.simplefilter("ignore", FutureWarning)  # the peers' own
 
     for name in arguments.suites or suites:
         report = Report()

@@ -92,6 +92,12 @@ def test_nothing_of_the_size_of_the_data_is_allocated(run_python):
     assert int(run_python(program)) < 16 * 1024
 
 
+def test_every_public_name_loads_and_any_model_opens_first_thing(run_python, tmp_path):
+    assert all(getattr(lf, name) is not None for name in dir(lf))
+    lf.ridge([1, 2, 4], [1, 3, 4], 1.0).save(tmp_path / "fit")
+    assert run_python("print(lf.load(sys.argv[1]).alpha)", tmp_path / "fit") == "1.0"
+
+
 def test_a_plain_fit_imports_no_other_library(run_python):
     program = """
         lf.ols(np.eye(3)[:, :1], [1, 2, 3]).predict([1.0])

@@ -64,7 +64,7 @@ def compare_groups(report: Report, rows: int, p: int, groups: int, target: float
     report.compare(
         f"{rows:,} x {p}, {groups:,} groups",
         lambda: lf.grouped(formula, frame, by="g").slopes,
-        peers,
+        peers if groups < 1_000_000 else {},  # they take minutes
         tolerance=TOLERANCE,
         target=target,
         rounds=3 if target else 1,

@@ -43,11 +43,13 @@ def penalties(report: Report, rows: int) -> None:
 
 def selection(report: Report, rows: int) -> None:
     X, y = correlated(rows, 1000)
-    abess = optional("abess")
+    abess = optional("abess")  # left to try every size up to 1,000, it takes minutes
     report.compare(
         f"selection, {rows:,} x 1,000",
         lambda: lf.select(X, y).slopes,
-        {"abess": lambda: abess.LinearRegression().fit(X, y).coef_} if abess else {},
+        {"abess": lambda: abess.LinearRegression(support_size=range(21)).fit(X, y).coef_}
+        if abess
+        else {},
         tolerance=2e-2,  # leaves the peer room for a stray small slope
         target=10,
     )

@@ -66,6 +66,7 @@ void bind_linear(py::module_& module) {
 
   py::class_<LeastSquares>(module, "LeastSquares")
       .def_property_readonly("model", [](const LeastSquares& fit) { return fit.model(); })
+      .def("coefficients", [](const LeastSquares& fit) { return coefficients(fit.model()); })
       .def_property_readonly("rank", &LeastSquares::rank)
       .def_property_readonly("has_full_rank", &LeastSquares::has_full_rank)
       .def_property_readonly("squares", squares)

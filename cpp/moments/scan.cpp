@@ -7,7 +7,7 @@ namespace {
 
 constexpr Index kWideColumns = 768;
 constexpr Index kMaxTaskTiles = 128;     // bounds the rounding error of plain sums
-constexpr Index kMinTaskWork = 1 << 19;  // multiply-adds: about ten microseconds
+constexpr Index kMinTaskWork = 3 << 19;  // multiply-adds: about 25 microseconds
 constexpr Index kWantedTasks = 8;        // for a short batch
 constexpr Index kBalancedTasks = 24;     // for a long one
 
@@ -37,7 +37,8 @@ Scan::Scan(const Batch& batch, const double* shift, const Options& options)
       (columns + 1 + 8 * std::ssize(batch.terms)) * (quadratic ? columns / 2 + 16 : 8);
   const Index worthwhile = tiles_ * tile_rows_ / divide_up(kMinTaskWork, row_work);
   const Index wanted = std::clamp(tiles_ / 24, kWantedTasks, kBalancedTasks);
-  const Index for_balance = shares_tiles_ ? 1 : std::clamp<Index>(worthwhile, 1, wanted);
+  const Index for_balance =
+      shares_tiles_ ? 1 : std::min<Index>(std::bit_floor<std::size_t>(worthwhile | 1), wanted);
   tasks_ = std::min(
       tiles_,
       std::max(divide_up(tiles_, quadratic ? kMaxTaskTiles : kMaxTaskTiles / 4), for_balance));

@@ -39,6 +39,7 @@ class Levels:
         self.values = list(values)
         self.declared = list(declared)  # the user's order, if it is not the sorted one
         self._numbers = {_identity(value): number for number, value in enumerate(self.values)}
+        self._last_seen: tuple[list[Any], Codes] = [], np.zeros(0, np.int32)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -60,6 +61,9 @@ class Levels:
 
     def learn(self, labels: Labels, name: str) -> tuple["Levels", Codes]:
         """These levels and the new ones among the labels, and each row's number."""
+        seen, numbers = self._last_seen
+        if labels.values == seen:  # as for each piece of a categorical column
+            return self, labels.look_up(numbers, -1, np.int32)
         if len(labels.values) > MAX_LEVELS:
             check_level_count(int(labels.used().sum()), name)
         values, known = list(map(as_level, labels.values)), self
@@ -71,7 +75,10 @@ class Levels:
             known = self.including(
                 itertools.compress(values, labels.used()), values if ordered else [], name
             )
-        return known, labels.look_up(known.numbers(values), -1, np.int32)
+        numbers = np.array(known.numbers(values), np.int32)
+        if -1 not in numbers:
+            known._last_seen = labels.values, numbers
+        return known, labels.look_up(numbers, -1, np.int32)
 
     def in_order(self, present: Flags) -> list[int]:
         """The numbers of the levels that are present: declared ones first, then the rest sorted."""

@@ -9,7 +9,6 @@ import numpy as np
 from linfast import _core
 from linfast._basis.base import Basis
 from linfast._basis.functions import as_basis
-from linfast._basis.knots import settle_basis, settle_formula
 from linfast._data.chunk import Chunk, Column
 from linfast._data.sparse import accumulate
 from linfast._design.base import Coding, Design, Outcome, Piece, explain
@@ -17,6 +16,7 @@ from linfast._design.numeric import NumericDesign
 from linfast._design.tally import Tally, first_chunk, without_unkeyed_rows
 from linfast._errors import check_choice
 from linfast._formula.formula import Formula, parse
+from linfast._models.knots import settle_basis, settle_formula
 from linfast._sources.source import Source, open_formula_data, open_pair, request_for
 
 

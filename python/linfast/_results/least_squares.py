@@ -49,6 +49,11 @@ class LeastSquaresFit(InferentialFit, kind="least squares"):
         return self._solved.model
 
     @cached_property
+    def _table(self) -> Doubles:
+        # Copying the model out of a small fit would cost a tenth of the fit.
+        return (self._model if "_model" in vars(self) else self._solved).coefficients()
+
+    @cached_property
     def _squares(self) -> Doubles:
         """Rows: the residual and explained squares, and the sum of the weights' logarithms."""
         return self._solved.squares

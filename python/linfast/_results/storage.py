@@ -1,6 +1,7 @@
 """The file format of `save` and `lf.load`. `docs/storage.md` specifies it."""
 
 import contextlib
+import importlib
 import math
 import os
 import struct
@@ -105,6 +106,14 @@ def _encode(value: Storable) -> bytes:
     return content + hashlib.sha256(content).digest()
 
 
+def _import_all_results() -> None:
+    """A class is known by its kind once its module has been imported."""
+    import pkgutil
+
+    for module in pkgutil.iter_modules([os.path.dirname(__file__)]):
+        importlib.import_module(f"{__package__}.{module.name}")
+
+
 def _decode(content: bytes, name: str) -> Storable:
     import hashlib
     import json
@@ -134,6 +143,8 @@ def _decode(content: bytes, name: str) -> Storable:
 
     try:
         header = json.loads(bytes(body[_PREFIX.size : _PREFIX.size + length]), object_hook=read)
+        if header["kind"] not in Storable._classes:
+            _import_all_results()
         if header["kind"] not in Storable._classes:
             raise FormatError(
                 f"{name} holds a {header['kind']!r}, which this linfast does not know. Upgrade"

@@ -165,14 +165,23 @@ class CsvFile:
         layout = self._layout
         types = {j: reading.stored for j, reading in readings.items()}
         columns = ", ".join(f"c{j}: '{types.get(j, 'VARCHAR')}'" for j in range(len(layout.names)))
+        options = {
+            "columns": f"{{{columns}}}",
+            "auto_detect": "false",
+            "hive_partitioning": "false",
+            "header": "true",
+            "skip": layout.skipped_lines,
+            "delim": quote_text(layout.separator),
+            "quote": quote_text('"'),
+            "escape": quote_text('"'),
+            "nullstr": f"[{', '.join(map(quote_text, sorted(self._missing)))}]",
+            "encoding": quote_text(self._options.encoding),
+            "compression": quote_text("gzip" if self._compressed else "none"),
+            "buffer_size": 1 << 22,
+        }
+        path = quote_text(glob.escape(os.path.abspath(self._path)))
         return (
-            f"read_csv({quote_text(glob.escape(os.path.abspath(self._path)))}, columns ="
-            f" {{{columns}}}, auto_detect = false, header = true, skip = {layout.skipped_lines},"
-            f" delim = '{layout.separator}', quote = '\"', escape = '\"', nullstr ="
-            f" [{', '.join(map(quote_text, sorted(self._missing)))}], encoding ="
-            f" '{self._options.encoding}', compression ="
-            f" '{'gzip' if self._compressed else 'none'}', hive_partitioning = false, buffer_size ="
-            f" {1 << 22})"
+            f"read_csv({path}, {', '.join(f'{name} = {value}' for name, value in options.items())})"
         )
 
     def _query(self, readings: dict[int, Reading]) -> str:
