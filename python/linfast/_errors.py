@@ -69,3 +69,18 @@ def check_count(argument: str, value: Any, least: int) -> int:
     if value < least:
         raise ValueError(f"{argument} must be at least {least}, not {value}.")
     return operator.index(value)
+
+
+_FAULTS = {
+    "missing": ("has a missing value", "Pass missing='drop' to leave such rows out."),
+    "infinite": ("has an infinite value", "Remove the row, or replace the value."),
+    "negative_weight": ("has a negative value", "Weights must be zero or positive."),
+    "too_large": ("has values too large to square", "Rescale it, or the weights, to below 1e100."),
+    "too_small": ("has values too small to square", "Rescale it, or the weights, to above 1e-100."),
+}
+
+
+def fault_error(kind: str, where: tuple[str, str], row: int | None, origin: str) -> ValueError:
+    (problem, remedy), (argument, column) = _FAULTS[kind], where
+    place = ", ".join(filter(None, ["" if row is None else f"row {row}{origin}", column]))
+    return ValueError(f"{argument} {problem}{' in ' if place else ''}{place}. {remedy}")

@@ -8,7 +8,7 @@ import numpy as np
 from linfast._basis.base import Basis, Place, Quantiles, check_size
 from linfast._basis.expanded import Expanded
 from linfast._data.chunk import Column, Doubles
-from linfast._design.base import fault_error
+from linfast._errors import fault_error
 
 
 def as_basis(basis: Any) -> Basis:

@@ -12,6 +12,7 @@ from linfast._basis.base import Basis
 from linfast._data.chunk import Chunk, Column, Flags
 from linfast._data.tables import Table
 from linfast._data.values import Values
+from linfast._errors import fault_error
 from linfast._formula.formula import Formula
 
 
@@ -145,15 +146,6 @@ class Design(abc.ABC):
         return "y", "" if self.outcome.flat else f"column {names[target] if names else target!r}"
 
 
-_FAULTS = {
-    "missing": ("has a missing value", "Pass missing='drop' to leave such rows out."),
-    "infinite": ("has an infinite value", "Remove the row, or replace the value."),
-    "negative_weight": ("has a negative value", "Weights must be zero or positive."),
-    "too_large": ("has values too large to square", "Rescale it, or the weights, to below 1e100."),
-    "too_small": ("has values too small to square", "Rescale it, or the weights, to above 1e-100."),
-}
-
-
 def explain(
     fault: _core.DataFault,
     describe: Callable[[int], tuple[str, str]],
@@ -168,9 +160,3 @@ def explain(
         start + row if row >= 0 else None,
         origin,
     )
-
-
-def fault_error(kind: str, where: tuple[str, str], row: int | None, origin: str) -> ValueError:
-    (problem, remedy), (argument, column) = _FAULTS[kind], where
-    place = ", ".join(filter(None, ["" if row is None else f"row {row}{origin}", column]))
-    return ValueError(f"{argument} {problem}{' in ' if place else ''}{place}. {remedy}")

@@ -6,10 +6,11 @@ from linfast import _core
 from linfast._basis.base import Basis
 from linfast._data.chunk import Chunk, Column
 from linfast._data.values import Labels
-from linfast._design.base import Design, Outcome, Piece, explain, fault_error
+from linfast._design.base import Design, Outcome, Piece, explain
 from linfast._design.numeric import NumericDesign
 from linfast._design.terms import TermDesign
 from linfast._design.with_basis import BasisDesign
+from linfast._errors import fault_error
 from linfast._formula.formula import Formula, of_columns
 from linfast._formula.levels import Levels
 

@@ -15,8 +15,8 @@ from linfast._basis.bspline import BSpline
 from linfast._basis.expanded import Expanded, outer_product
 from linfast._data.chunk import Chunk, Codes, Column, Flags, Term
 from linfast._data.values import Labels, Values, as_labels, as_level, as_numbers
-from linfast._design.base import Coding, Design, Outcome, Piece, fault_error
-from linfast._errors import listed
+from linfast._design.base import Coding, Design, Outcome, Piece
+from linfast._errors import fault_error, listed
 from linfast._formula.coding import Product, code_terms
 from linfast._formula.formula import Formula
 from linfast._formula.levels import Levels, check_level_count, check_not_numbers

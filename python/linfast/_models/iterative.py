@@ -12,8 +12,8 @@ import numpy as np
 from linfast import _core
 from linfast._data.chunk import Chunk, Doubles, width_of
 from linfast._data.sparse import split_sparse
-from linfast._design.base import Design, Piece, explain, fault_error
-from linfast._errors import ConvergenceWarning, RankWarning, check_count, listed
+from linfast._design.base import Design, Piece, explain
+from linfast._errors import ConvergenceWarning, RankWarning, check_count, fault_error, listed
 from linfast._models.inputs import Inputs
 from linfast._models.moments import Moments
 from linfast._results.estimates import Estimate, IterativeFit

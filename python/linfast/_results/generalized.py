@@ -10,8 +10,8 @@ import numpy as np
 from linfast import _core
 from linfast._data.chunk import Chunk, Column, Doubles, Flags
 from linfast._data.values import as_numbers
-from linfast._design.base import Coding, Design, Piece, fault_error
-from linfast._errors import check_choice, listed
+from linfast._design.base import Coding, Design, Piece
+from linfast._errors import check_choice, fault_error, listed
 from linfast._results import distributions
 from linfast._results.hypotheses import WaldTest
 from linfast._results.inference import InferentialFit, Inverse, ratio

@@ -19,7 +19,7 @@ from linfast._sources.source import open_new_data, request_for
 
 
 def frozen(array: Array) -> Doubles:
-    array.setflags(False)
+    array.setflags(write=False)
     return array
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from linfast import _core
 from linfast._data.chunk import Chunk, Doubles
-from linfast._design.base import Coding, Piece, fault_error
+from linfast._design.base import Coding, Piece
 from linfast._design.tally import Tally
-from linfast._errors import check_choice, listed
+from linfast._errors import check_choice, fault_error, listed
 from linfast._nonlinear.local import Descent
 from linfast._nonlinear.model import Difference, Model
 from linfast._nonlinear.rows import BATCH_ROWS, Batch, as_columns, batches_of
