@@ -4,6 +4,7 @@ import functools
 import importlib.metadata
 import os
 import re
+from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,7 +64,8 @@ def nist_linear(name):
     data = np.loadtxt(text.splitlines()[60:])
     X = data[:, 1:]
     if X.shape[1] == 1:
-        X = np.column_stack([X[:, 0] ** int(k) for k in powers if k])
+        # Correctly rounded, which NumPy's powers are not on every CPU.
+        X = np.array([[float(Fraction(x) ** int(k)) for k in powers if k] for x in X[:, 0]])
     sigma = float(re.search(r"Residual\s+Standard Deviation\s+(\S+)", text)[1])
     r2 = float(re.search(r"R-Squared\s+(\S+)", text)[1])
     return Certified(X, data[:, 0], bool(powers[0] == 0), coef, stderr, sigma, r2)
