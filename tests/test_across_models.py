@@ -63,3 +63,9 @@ def test_robust_intervals_keep_their_digits_on_powers_of_years(rng):
 def test_a_smoother_refuses_a_basis(table):
     with pytest.raises(ValueError, match="finds the curve itself"):
         lf.local_linear("y ~ poly(x, 2)", table)
+
+
+def test_a_small_logistic_fit_takes_high_powers():
+    x, z = np.arange(20.0, 80), np.arange(60) % 3 == 0
+    far, near = ({"x": x - shift, "z": z} for shift in (0, 50))
+    assert_allclose(*(lf.logistic("z ~ poly(x, 4)", data).predict(data) for data in (far, near)))

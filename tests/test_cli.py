@@ -84,3 +84,19 @@ def test_info_and_usage(capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["fit"])
     assert capsys.readouterr().err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda: lf.glm("y ~ g", "t.csv", offset="x"),
+        lambda: lf.grouped("y ~ x", "t.csv", by="g"),
+        lambda: lf.spline("y ~ x", "t.csv"),
+        lambda: lf.ridge("y ~ x + g", "t.csv", 1.0),
+    ],
+)
+def test_predict_gives_what_any_model_predicts(model):
+    fit = model()
+    fit.save("model")
+    assert main(["predict", "model", "t.csv", "-o", "out.csv"]) == 0
+    assert_allclose(pd.read_csv("out.csv")["prediction"], fit.predict("t.csv"))

@@ -203,3 +203,54 @@ def test_a_code_is_one_level_whatever_the_rest_of_its_file_looks_like(save):
     fit = lf.ols("y ~ C(g)", [words, digits])
     assert len(fit.names) == 4
     assert_allclose([*fit.predict(digits), *lf.ols("y ~ g", words).predict(digits)], [6, 5])
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_title_with_line_breaks_costs_no_row(save, end):
+    path = save('"A title\nof three\nlines"' + end + "y,x\n1,1\n2,3\n4,4\n".replace("\n", end))
+    assert_allclose(lf.ols("y ~ x", path).coef, [-1 / 7, 13 / 14])
+
+
+def test_predictions_line_up_with_blank_rows(save):
+    fit = lf.ols("y ~ x + k", save(CLEAN))
+    assert np.isnan(fit.predict(save("x,k\n1,1\nNA,NA\n,\n2,2\n"))).tolist() == [0, 1, 1, 0]
+
+
+def test_the_decimal_mark_is_not_taken_from_other_columns_or_assumed_late(save):
+    with pytest.raises(ValueError, match="'1,250' may have"):
+        lf.ols("y ~ x", save("y;x;version\n1;1,250;1.2\n2;2,500;1.2\n3;3,125;1.3\n"))
+    with pytest.raises(ValueError, match=r"later row has '1\.200'"):
+        lf.ols("y ~ x", save(semicolons(LONG) + "3;1.200;u\n"))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["1.1", "1.10", "2"],
+        ["02139", "10001", "2139"],
+        ["7", "+7", "7e0"],
+        [True, False],
+        pd.date_range("2024", periods=2),
+    ],
+)
+def test_labels_in_a_csv_are_those_of_its_frame(tmp_path, labels):
+    frame = pd.DataFrame({"g": [*labels] * 3}).assign(y=lambda f: f.index**2.0)
+    frame.to_csv(path := tmp_path / "labels.csv", index=False)
+    right = lf.ols("y ~ C(g)", frame)
+    assert lf.ols("y ~ C(g)", [path, path]).names == right.names
+    assert_allclose(right.predict(path), right.predict(frame))
+    assert f"({len(labels)} clusters)" in lf.ols("y ~ 1", path, cluster="g").summary()
+
+
+def test_a_cluster_is_one_in_files_that_type_it_differently(save):
+    files = [save("y,c\n1,1\n2,2\n", "a.csv"), save("y,c\n3,1\n5,A\n8,B\n", "b.csv")]
+    assert "(4 clusters)" in lf.ols("y ~ 1", files, cluster="c").summary()
+
+
+def test_a_stored_index_is_no_column_and_a_column_named_one_is(tmp_path, rng):
+    frame = pd.DataFrame(rng.normal(size=(9, 3)), columns=["0", "1", "y"]).sort_values("y")
+    (tmp_path / "deep").mkdir()
+    frame.to_parquet(tmp_path / "deep" / "f.parquet")
+    for data in (frame, pa.table(frame), tmp_path):
+        assert lf.ols("y ~ .", data).names == ["Intercept", "0", "1"]
+    assert lf.ols("y ~ `1` + abs(`1`) - 1", frame).names == ["1", "abs(`1`)"]

@@ -257,3 +257,20 @@ def test_progress_shows_only_when_asked_or_watched(capsys):
     assert capsys.readouterr().err == ""
     lf.ols([1, 2, 4], [1, 3, 4], progress=True)
     assert "rows" in capsys.readouterr().err
+
+
+def test_times_and_their_ticks_are_not_mixed():
+    times = pd.DataFrame({"t": pd.date_range("2024", periods=3), "y": [1, 2, 4]})
+    ticks = times.astype({"t": "int64"})
+    for attempt in (
+        lambda: lf.ols("y ~ t", times).predict(ticks),
+        lambda: lf.ols(ticks[["t"]], ticks.y).predict(times),
+        lambda: lf.moments("y ~ t", times) + lf.moments("y ~ t", ticks),
+    ):
+        with pytest.raises((TypeError, ValueError), match="times"):
+            attempt()
+
+
+def test_a_flag_with_a_few_kinds_of_stray_word_is_no_category():
+    with pytest.raises(ValueError, match="looks like numbers, but row 58"):
+        lf.ols({"x": pd.Series([0, 1] * 29 + ["?", "n.a."])}, np.arange(60))

@@ -10,7 +10,8 @@ namespace linfast {
 void GlmPass::add(const Batch& batch, int threads) {
   if (batch.rows == 0) return;
   const GlmForm form(family, model, batch);
-  const Index tile_rows = Scan::tile_rows(batch.columns(), Scan::Cost::quadratic);
+  const Index tile_rows =
+      Scan::tile_rows(batch, Scan::Cost::quadratic, precision.value_or(Precision::plain));
   struct OfTile {
     GlmTotals totals;
     Index present;

@@ -32,7 +32,7 @@ void PointCollector::add(const Batch& batch, int threads) {
   require_memory(16.0 * double(count_.present + batch.rows) * double(width + 2),
                  "Keeping the rows for a local smoother");
   Points part(batch.rows, width - 1, batch.weights.has_value());
-  const Index tile_rows = Scan::tile_rows(width, Scan::Cost::linear);
+  const Index tile_rows = Scan::tile_rows(batch, Scan::Cost::linear, Precision::plain);
   std::vector<Index> present(divide_up(batch.rows, tile_rows)), dropped(present.size());
   Scan(batch, count_.origin.data(), {Scan::Cost::linear, Precision::plain, threads})
       .run([&](const Scan::Visit& visit) {

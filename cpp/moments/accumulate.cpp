@@ -85,7 +85,7 @@ bool looks_plain(const Moments& so_far, const Batch& batch, std::vector<Location
   }
   const Index tile_step =
       batch.visited_rows() /
-      std::max(4 * Scan::tile_rows(columns, Scan::Cost::quadratic), 4 * columns);
+      std::max(4 * Scan::tile_rows(batch, Scan::Cost::quadratic, Precision::plain), 4 * columns);
   if (tile_step < 64) return true;
   try {
     std::vector<Location> sampled = locations;

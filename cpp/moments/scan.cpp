@@ -13,9 +13,16 @@ constexpr Index kBalancedTasks = 24;     // for a long one
 
 }  // namespace
 
-Index Scan::tile_rows(Index columns, Cost cost) {
+Index Scan::tile_rows(const Batch& batch, Cost cost, Precision precision) {
+  if (!batch.runs.empty()) return Batch::kRunRows;
+  const Index columns = batch.columns();
   const auto fitting = [&](Index values) { return values / (columns + 1) / 16 * 16; };
   if (cost == Cost::linear) return std::clamp<Index>(fitting(1 << 16), 16, 2048);
+  // Extended sums lose a few bits along a tile. High powers need them, and a small batch has the
+  // time for very short tiles.
+  if (precision == Precision::extended && batch.expands() &&
+      batch.rows * columns * columns <= 1 << 18)
+    return 8;
   // A narrow tile and the memory prefetched for the next one stay in the L1 cache.
   return columns > kWideColumns ? 384 : std::max<Index>(fitting(1536), 256);
 }
@@ -24,12 +31,7 @@ Scan::Scan(const Batch& batch, const double* shift, const Options& options)
     : batch_(batch), shift_(shift), options_(options) {
   const Index columns = batch.columns();
   const bool quadratic = options.cost == Cost::quadratic;
-  // Extended sums lose a few bits along a tile. High powers need them, and a small batch has the
-  // time for very short tiles.
-  const bool delicate = quadratic && options.precision == Precision::extended && batch.expands() &&
-                        batch.rows * columns * columns <= 1 << 18;
-  tile_rows_ = delicate ? 8 : tile_rows(columns, options.cost);
-  if (!batch.runs.empty()) tile_rows_ = Batch::kRunRows;
+  tile_rows_ = tile_rows(batch, options.cost, options.precision);
   tiles_ = divide_up(batch.visited_rows(), tile_rows_ * options.tile_step);
   shares_tiles_ = quadratic && columns > kWideColumns;
 

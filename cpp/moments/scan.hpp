@@ -78,7 +78,8 @@ class Scan {
     run([](Index) { return true; }, [&](bool, const Visit& visit) { step(visit); }, [](bool) {});
   }
 
-  static Index tile_rows(Index columns, Cost cost);
+  // The length of the tiles of such a scan.
+  static Index tile_rows(const Batch& batch, Cost cost, Precision precision);
 
  private:
   Index first_tile(Index task) const {

@@ -1,21 +1,18 @@
 """The `linfast` command."""
 
 import argparse
+import inspect
 import json
 import math
 import os
 import sys
 import warnings
-from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import numpy as np
 
 import linfast as lf
-from linfast._data.chunk import Chunk
-from linfast._design.base import Piece
 from linfast._errors import require
-from linfast._results.linear import LinearFit
 from linfast._results.storage import replacing
 from linfast._results.summary import printable
 from linfast._sources.files import expand, is_binary_table
@@ -139,42 +136,37 @@ def _predict(arguments: argparse.Namespace) -> None:
     if not as_csv and not arguments.output.lower().endswith(".parquet"):
         raise ValueError(f"The output must be a .csv or .parquet file, not {arguments.output!r}.")
     fit = lf.load(arguments.model)
-    if not isinstance(fit, LinearFit):
-        raise ValueError(f"{arguments.model!r} holds Moments, not a fit.")
+    if not hasattr(fit, "predict"):
+        raise ValueError(f"{arguments.model!r} holds a {type(fit).__name__}, which cannot predict.")
     arrow = require("pyarrow", "frames", "predict")
-    outcome, threads = fit._design.outcome, fit._thread_count(arguments.threads)
-    # Each name starts with a fixed word, so no spreadsheet can take it for a formula.
-    names = (
-        ["prediction"]
-        if outcome.width == 1
-        else [f"prediction of {printable(label)}" for label in outcome.labels]
+    options = (
+        {"unseen": arguments.unseen}
+        if "unseen" in inspect.signature(fit.predict).parameters
+        else {}
     )
-    schema = arrow.schema([(name, arrow.float64()) for name in names])
-
-    def to_table(chunk: Chunk, _: Piece) -> Any:
-        columns = fit._model.evaluate(chunk, False, threads).T
-        return arrow.table(
-            [arrow.array(column, from_pandas=True) for column in columns], schema=schema
-        )
-
-    tables = fit._map(to_table, _inputs(arguments, arguments.output), unseen=arguments.unseen)
+    values = fit.predict(_inputs(arguments, arguments.output), threads=arguments.threads, **options)
+    # Each name starts with a fixed word, so no spreadsheet can take it for a formula.
+    columns = {"prediction": values.ravel()}
+    if values.ndim > 1 and values.shape[1] > 1:
+        columns = {
+            f"prediction of {printable(label)}": column
+            for label, column in zip(fit._design.outcome.labels, values.T, strict=True)
+        }
+    table = arrow.table(
+        {name: arrow.array(column, from_pandas=True) for name, column in columns.items()}
+    )
     with replacing(arguments.output) as temporary:
-        _write(tables, schema, temporary, as_csv)
+        _write(table, temporary, as_csv)
 
 
-def _write(tables: Iterator[Any], schema: Any, path: str, as_csv: bool) -> None:
+def _write(table: Any, path: str, as_csv: bool) -> None:
     import pyarrow.csv
     import pyarrow.parquet
 
-    # An empty line would be skipped by readers, and shift the rows after it.
-    options = pyarrow.csv.WriteOptions(null_string="NA") if as_csv else None
-    with (
-        pyarrow.csv.CSVWriter(path, schema, write_options=options)
-        if as_csv
-        else pyarrow.parquet.ParquetWriter(path, schema) as writer
-    ):
-        for table in tables:
-            writer.write_table(table)
+    if as_csv:  # an empty line would be skipped by readers, and shift the rows after it
+        pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(null_string="NA"))
+    else:
+        pyarrow.parquet.write_table(table, path)
 
 
 def _info(_: argparse.Namespace) -> None:

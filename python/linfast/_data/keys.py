@@ -2,6 +2,7 @@
 
 import datetime
 import itertools
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,16 +16,20 @@ from linfast._data.values import Labels, Values, as_labels
 # Whole numbers are their own keys in the core. Other labels get keys from here on, which no real
 # identifier reaches.
 _FIRST_LABEL_KEY = -(2**63)
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,17}")
 
 
 class _LabelKeys(dict[Any, int]):
     def __init__(self) -> None:
         self.labels: list[Any] = []  # those that are not whole numbers
+        self.spelled = False  # whether a whole number came as text
 
     def __missing__(self, label: Any) -> int:
         # A chunk with a missing value often brings whole numbers as floats.
         if isinstance(label, int | float) and abs(label) < 2**63 and label == int(label):
             key = int(label)
+        elif isinstance(label, str) and _WHOLE.fullmatch(label):  # as another file may type it
+            key, self.spelled = int(label), True
         else:
             key = _FIRST_LABEL_KEY + len(self.labels)
             self.labels.append(label)
@@ -60,14 +65,19 @@ class KeyNumbering:
         """The value that has each number: numbers, times, or else Python objects."""
         keys, labels = self._index.keys(), self._label_keys.labels
         kinds = {dtype.kind for dtype in self._dtypes}
-        if not labels:
+        spelled = self._label_keys.spelled
+        if not (labels or spelled):
             return keys.astype({"b": bool, "u": np.uint64}.get("".join(kinds), np.int64))
-        found = keys.astype(object)
+        found = (keys.astype(str) if spelled else keys).astype(object)
         labelled = keys < _FIRST_LABEL_KEY + len(labels)
         found[labelled] = np.fromiter(labels, object)[keys[labelled] - _FIRST_LABEL_KEY]
         if kinds in ({"M"}, {"m"}):
             return found.astype(np.result_type(*self._dtypes))
-        return found.astype(np.float64) if all(type(v) is float for v in labels) else found
+        return (
+            found.astype(np.float64)
+            if not spelled and all(type(v) is float for v in labels)
+            else found
+        )
 
 
 def _labels_of(values: Values) -> Labels:

@@ -202,11 +202,16 @@ class _PolarsTable(Table):
         return _PolarsTable(self._data[start:stop])
 
 
+def data_columns(schema: Any) -> list[str]:
+    """Of an Arrow schema, without the unnamed index that pandas stores beside them."""
+    return [name for name in schema.names if not name.startswith("__index_level_")]
+
+
 class ArrowTable(Table):
     """A record batch, or a table of several."""
 
     def __init__(self, table: Any) -> None:
-        super().__init__(table, table.schema.names, table.num_rows)
+        super().__init__(table, data_columns(table.schema), table.num_rows)
 
     def _is_view(self, key: Any) -> bool:
         column, types = self._data[key], sys.modules["pyarrow"].types

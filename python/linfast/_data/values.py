@@ -205,4 +205,6 @@ def as_level(value: Any) -> Level:
     """A label in the form that names it, sorts it and can be saved."""
     if isinstance(value, np.generic):
         value = value.item()
-    return value if type(value) in (str, int, float, bool) else str(value)
+    if type(value) in (str, int, float, bool):
+        return value  # type: ignore[no-any-return]
+    return str(value).removesuffix(" 00:00:00")  # a day is one level, as a date, a time or text

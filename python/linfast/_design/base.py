@@ -1,7 +1,7 @@
 """What a source hands to a design, and what every design does with it."""
 
 import abc
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -137,6 +137,17 @@ class Design(abc.ABC):
 
     @abc.abstractmethod
     def state(self) -> dict[str, Any]: ...
+
+    def check_times(self, columns: Iterable[tuple[str, Any]], piece: Piece) -> None:
+        """Whole numbers in place of times are mostly ticks, in a unit that cannot be known."""
+        for name, column in columns:
+            if not isinstance(column, Column) or column.is_time == (name in self.seconds):
+                continue
+            if column.values.dtype.kind != "f" and piece.rows:
+                now, before = ("times", "numbers") if column.is_time else ("whole numbers", "times")
+                raise TypeError(
+                    f"Column {name!r}{piece.origin} holds {now}, but it held {before} before."
+                )
 
     def describe_without_targets(self, column: int) -> tuple[str, str]:
         return self.describe(column)

@@ -48,10 +48,13 @@ class NumericDesign(Design):
         names = self.names or x.names
         if len(names) != self.width:
             raise self._wrong_width(len(names), piece)
-        return tuple(
-            as_numbers(x.column(name), f"Column {name!r}{piece.origin}", piece.start)
+        columns = {
+            name: as_numbers(x.column(name), f"Column {name!r}{piece.origin}", piece.start)
             for name in names
-        )
+        }
+        if self.names:
+            self.check_times(columns.items(), piece)
+        return tuple(columns.values())
 
     def _wrong_width(self, width: int, piece: Piece) -> ValueError:
         one_row = isinstance(piece.x, Column) and piece.x.values.shape == (self.width,)

@@ -29,6 +29,10 @@ class Tally(NamedTuple):
             if empty.sums.rows == 0:
                 return full._replace(skipped=full.skipped + empty.dropped)
         design = self.design.joined(other.design)
+        if len(self.design.seconds) != len(other.design.seconds):
+            raise ValueError(
+                "These Moments cannot be merged: a column holds times in only one of them."
+            )
         try:
             sums = design.adopt(self.sums, self.design).merged(
                 design.adopt(other.sums, other.design)

@@ -112,7 +112,9 @@ class TermDesign(Design):
                 "This model finds its columns by name, so it needs a frame or a dict with"
                 f" {listed(self.columns(False))}, not an array."
             )
-        return {name: self.formula.factors[name].evaluate(piece.x, piece.start) for name in names}
+        values = {n: self.formula.factors[n].evaluate(piece.x, piece.start) for n in names}
+        self.check_times(((n, v) for n, v in values.items() if n not in self.levels), piece)
+        return values
 
     def learn(self, piece: Piece, drop_missing: bool) -> tuple[Design, Chunk]:
         if not (self.formula.targets or isinstance(piece.x, Column)) and (

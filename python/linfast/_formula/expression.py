@@ -70,7 +70,7 @@ class Factor:
     def __init__(self, name: str, *, is_column: bool) -> None:
         self.name, self.is_column = name, is_column
         self.columns: list[str] = []  # that it reads
-        self.categorical = False
+        self.categorical = self._is_condition = False
         self.is_direct = is_column  # it takes one column as it stands
         self.levels: list[Level] | None = None
         self.base: Level | None = None
@@ -94,7 +94,12 @@ class Factor:
     def evaluate(self, table: Table, first_row: int) -> Values:
         values = self._evaluate(table, first_row)
         values = Column(values) if isinstance(values, np.ndarray) else values
-        return as_labels(values) if self.categorical else values
+        if not self.categorical:
+            return values
+        labels = as_labels(values)
+        if self._is_condition:
+            return labels._replace(values=list(map(bool, labels.values)))
+        return labels
 
     def _refusal(self, reason: str) -> ValueError:
         return ValueError(f"The formula cannot use {self.name[:200]!r}: {reason}. {_ALLOWED}")
@@ -155,6 +160,7 @@ class Factor:
                 self.base = self._literal(bases[0]) if bases else None
             else:
                 raise self._refusal(f"C() does not take {ast.unparse(value)}")
+        self._is_condition = _is_condition(node.args[0])
         self.is_direct = isinstance(node.args[0], ast.Name)
         return node.args[0]
 

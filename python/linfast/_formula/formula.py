@@ -12,6 +12,7 @@ from linfast._formula.expression import Factor
 
 _MAX_LENGTH = 100_000
 _MAX_INTERACTION = 12
+_ONE = "the column named one"  # formulaic would take a column named 1 for the intercept
 
 
 class Formula(NamedTuple):
@@ -112,9 +113,12 @@ def parse(text: str, columns: Sequence[str], reserved: Iterable[str]) -> Formula
         raise ValueError(
             f"A formula can have at most {_MAX_LENGTH:,} characters. Use '.' for all columns."
         )
-    available = [name for name in columns if name not in set(reserved)]
+    available = [_ONE if name == "1" else name for name in columns if name not in set(reserved)]
     try:
-        parsed = formulaic.Formula(text, _context={"__formulaic_variables_available__": available})
+        parsed = formulaic.Formula(
+            text.replace("`1`", f"`{_ONE}`"),
+            _context={"__formulaic_variables_available__": available},
+        )
     except (formulaic.errors.FormulaicError, SyntaxError, ValueError, RecursionError) as error:
         reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\n")[0]
         raise ValueError(f"The formula {text[:200]!r} cannot be read: {reason}") from None
@@ -126,10 +130,10 @@ def parse(text: str, columns: Sequence[str], reserved: Iterable[str]) -> Formula
     products: list[list[tuple[str, ...]]] = [[], []]
     for side, found in zip(sides, products, strict=True):
         for term in side or ():
-            found.append(tuple(factor.expr for factor in term.factors))
+            found.append(tuple(factor.expr.replace(_ONE, "1") for factor in term.factors))
             for factor in term.factors:
                 if factor.eval_method.value == "python":
-                    expressions.add(factor.expr)
+                    expressions.add(factor.expr.replace(_ONE, "1"))
                 elif factor.eval_method.value == "literal":
                     if found[-1] != ("1",) or side is sides[0]:
                         raise ValueError(

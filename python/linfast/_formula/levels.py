@@ -13,7 +13,9 @@ from linfast._data.values import Labels, Level, as_level
 
 MAX_LEVELS = 10_000
 
-_NUMBER = re.compile(r"\s*[-+\u2212(]?[$€£]?\s?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)-]?\s*")
+_NUMBER = re.compile(
+    r"\s*[-+\u2212(]?([$€£¥₹]|R\$)?\s?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)-]?\s*"
+)
 
 
 def looks_numeric(value: Any) -> bool:
@@ -100,13 +102,14 @@ def check_level_count(count: int, name: str) -> None:
 def check_not_numbers(labels: Labels, name: str, first_row: int) -> None:
     """Refuses text that is mostly numbers, unless it is all plain codes such as "02134"."""
     sample = labels.values[:1000]
-    numeric = list(filter(looks_numeric, sample))
-    if (
-        labels.declared
-        or 2 * len(numeric) <= len(sample)
-        or all(isinstance(v, str) and v.isdecimal() for v in sample)
-    ):
+    if labels.declared or all(isinstance(v, str) and v.isdecimal() for v in sample):
         return
+    numeric = list(map(looks_numeric, sample))
+    if 2 * sum(numeric) <= len(sample):
+        codes = labels.codes[:10_000]
+        rows = np.bincount(codes[(codes >= 0) & (codes < len(sample))], minlength=len(sample))
+        if 10 * (rows @ numeric) <= 9 * rows.sum():  # few values, such as 0 and 1, in most rows
+            return
     strays = [not looks_numeric(value) for value in labels.values]
     if not any(strays):
         strays = [isinstance(value, str) and not value.isdecimal() for value in labels.values]

@@ -253,16 +253,16 @@ class InferentialFit(LinearFit):
             coef, low, high = (table[column][shown, t] for column in ("coef", "low", "high"))
             label = f"Effect on {self._effect_on(labels[t])}, with {100 * level:g}% interval"
             return plot_coefficients(ax, self.names[shown], coef, low, high, label)
+        return self._plot_residuals(ax, self._fitted_and_residuals(X, y, t), t)
 
+    def _fitted_and_residuals(self, x: Any, y: Any, t: int) -> Iterable[Doubles]:
         def evaluate(chunk: Chunk, _: Piece) -> Doubles:
             both = (chunk._replace(y=()), chunk)
             return np.stack(
                 [self._model.evaluate(rows, False, self._threads)[:, t] for rows in both]
             )
 
-        return self._plot_residuals(
-            ax, self._map(evaluate, X, y, with_targets=True, unseen="nan"), t
-        )
+        return self._map(evaluate, x, y, with_targets=True, unseen="nan")
 
     def _effect_on(self, target: str) -> str:
         return target

@@ -127,11 +127,10 @@ class NonlinearFit(InferentialFit):
 
     def residuals(self, x: Any, y: Any = None) -> Doubles:  # type: ignore[override]
         """y less the fitted value, unweighted. A formula's fit finds y in the data."""
-        return self._fitted_and_residuals(x, y, 0)[1]
+        return np.asarray(self._fitted_and_residuals(x, y, 0)[0][1])
 
-    def _fitted_and_residuals(self, x: Any, y: Any, target: int) -> tuple[Doubles, Doubles]:
-        both = self._for_rows(lambda b, fitted: [fitted, b.y - fitted], 2, x, y, with_targets=True)
-        return both[0], both[1]
+    def _fitted_and_residuals(self, x: Any, y: Any, t: int) -> list[Doubles]:
+        return [self._for_rows(lambda b, fit: [fit, b.y - fit], 2, x, y, with_targets=True)]
 
     def predict_interval(
         self, x: Any, level: float = 0.95, kind: str = "confidence", *, weights: Any = None

@@ -78,7 +78,10 @@ class _Layout:
         header = next((k for k in full if is_header(numbered[k][1])), None)
         self.separator = separator
         self.names = [] if header is None else [name.strip() for name in numbered[header][1]]
-        self.skipped_lines = numbered[header - 1][0] if header else 0
+        self.skipped_rows = header or 0
+        self.line_end = (
+            "\\r\\n" if header and lines[numbered[header][0] - 1].endswith("\r\n") else None
+        )
         self.rows = [numbered[k][1] for k in full if header is not None and k > header]
         self.merit = (len(self.names) > 1, len(self.rows))
 
@@ -131,7 +134,9 @@ class CsvFile:
             with self._duckdb.connect(config=settings) as database:
                 database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
                 readings = self._readings(database, request)
-                for batch in database.sql(self._query(readings)).to_arrow_reader(batch_rows):
+                for batch in database.sql(self._query(readings, request.every_row)).to_arrow_reader(
+                    batch_rows
+                ):
                     table = _CsvTable(batch.rename_columns(request.columns))
                     table.label_rules = {
                         self._layout.names[j]: (r.decimal, self._missing)
@@ -147,7 +152,11 @@ class CsvFile:
         names, layout = self._layout.names, self._layout
         if repeated := [name for name in request.columns or () if names.count(name) > 1]:
             raise ValueError(f"it has more than one column named {listed(repeated)}.")
-        proven = decimal_mark({cell.strip() for row in layout.rows[:200] for cell in row})
+        # Other columns may hold anything, such as version numbers.
+        numbers = [
+            names.index(name) for name in request.columns or () if name not in request.labels
+        ]
+        proven = decimal_mark({row[j].strip() for row in layout.rows[:200] for j in numbers})
         conventions = Conventions(self._missing, self._options.decimal, proven, layout.separator)
         readings = {}
         for name in request.columns or ():
@@ -170,7 +179,7 @@ class CsvFile:
             "auto_detect": "false",
             "hive_partitioning": "false",
             "header": "true",
-            "skip": layout.skipped_lines,
+            "skip": layout.skipped_rows,
             "delim": quote_text(layout.separator),
             "quote": quote_text('"'),
             "escape": quote_text('"'),
@@ -179,17 +188,19 @@ class CsvFile:
             "compression": quote_text("gzip" if self._compressed else "none"),
             "buffer_size": 1 << 22,
         }
+        if layout.line_end:  # a title may hold a line break of another kind
+            options["new_line"] = quote_text(layout.line_end)
         path = quote_text(glob.escape(os.path.abspath(self._path)))
         return (
             f"read_csv({path}, {', '.join(f'{name} = {value}' for name, value in options.items())})"
         )
 
-    def _query(self, readings: dict[int, Reading]) -> str:
+    def _query(self, readings: dict[int, Reading], every_row: bool) -> str:
         query = (
             f"SELECT {', '.join(reading.sql for reading in readings.values())} FROM"
             f" {self._source(readings)}"
         )
-        if all(map(any, self._layout.rows)):
+        if every_row or all(map(any, self._layout.rows)):
             return query
         cells = ", ".join(f"c{j}" for j in range(len(self._layout.names)))
         return (  # a spreadsheet saves a blank row as separators

@@ -56,19 +56,22 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return proven.pop() if len(proven) == 1 else None
 
 
-def _to_plain(text: str, decimal: str) -> str:
-    return text.translate(str.maketrans(decimal + "\u2212", ".-", _OTHER_MARK[decimal] + _SPACES))
+def _label_number(text: str, decimal: str) -> int | float | None:
+    """The number, if this is its one plain spelling. So 1.1 and 1.10 never become one label."""
+    plain = text.replace(decimal, ".")
+    if not re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]+)?", plain) or _OTHER_MARK[decimal] in text:
+        return None
+    number = float(plain) if "." in plain else int(plain)
+    return number if repr(number) == plain else None
 
 
 def to_label(cell: str, decimal: str | None, missing: set[str]) -> Level | None:
-    """Numbers become numbers if `decimal` is given, so that they sort and match as such."""
+    """Numbers become numbers if `decimal` is given, so that they sort as such."""
     text = cell.strip().replace("\u00a0", " ")
     if text in missing:
         return None
-    if decimal is None or not _NUMBERS[decimal].fullmatch(text) or re.match(r"0\d", text):
-        return text
-    plain = _to_plain(text, decimal)
-    return int(plain) if re.fullmatch(_WHOLE, plain) else float(plain)
+    number = _label_number(text, decimal) if decimal else None
+    return text if number is None else number
 
 
 def _mostly(test: Callable[[str], object], counts: collections.Counter[str]) -> bool:
@@ -86,7 +89,7 @@ class Conventions(NamedTuple):
 
     missing: set[str]
     chosen_mark: str | None  # by the user
-    proven_mark: str | None  # by the first rows of all the columns
+    proven_mark: str | None  # by the first rows of the columns in use
     separator: str
 
 
@@ -100,8 +103,6 @@ def choose_reading(
     values = list(counts)
     is_numeric = _mostly(lambda v: looks_numeric(v) or re.fullmatch(_PLAIN, v), counts)
     mark = file.chosen_mark or decimal_mark(values) or file.proven_mark
-    if as_label:
-        return Reading("VARCHAR", column, True, (mark or ".") if is_numeric else None)
 
     def checked(pattern: str, kind: str, conversion: str) -> Reading:
         cell = f"trim({column}, ' ' || chr(9) || chr(160))"
@@ -111,11 +112,14 @@ def choose_reading(
             f"CASE WHEN {column} IS NULL OR {cell} IN ({', '.join(map(quote_text, file.missing))})"
             f" THEN NULL WHEN regexp_full_match({cell}, {quote_text(pattern)}) THEN"
             f" {conversion.format(cell)} ELSE error({complaint} || {cell} || ''' in another form."
-            " Correct that cell.') END",
+            " Correct that cell, or name the decimal mark.') END",
         )
 
     if values and _all_match("(?i)true|false", values):
         return checked("(?i)true|false", "truth values", "CAST({} AS BOOLEAN)")
+    if as_label:
+        plain = all(_label_number(value, mark or ".") is not None for value in values)
+        return Reading("VARCHAR", column, True, (mark or ".") if plain else None)
     if values and _all_match(_ISO_TIME, values):
         return checked(_ISO_TIME, "dates", "CAST({} AS TIMESTAMPTZ)")
     if _mostly(re.compile(_ANY_DATE).fullmatch, counts):
@@ -127,9 +131,12 @@ def choose_reading(
     if values and not is_numeric:
         return Reading("VARCHAR", column, True)
 
+    is_doubtful = not mark and file.separator == ";"
     mark = mark or _assume_mark(name, values, file.separator)
     if _all_match(_WHOLE, values) and any(2**53 < abs(int(v)) < 2**63 for v in values):
         return checked(_WHOLE, "whole numbers", "CAST({} AS BIGINT)")
+    if is_doubtful and _all_match(_WHOLE, values):  # a later 1.200 could be read either way
+        return checked(_WHOLE + r"(\.[0-9]{1,2}|\.[0-9]{4,})?", "numbers", "CAST({} AS DOUBLE)")
     if mark == "." and _all_match(
         _PLAIN, (cell for cell in set(cells) if cell not in file.missing)
     ):

@@ -6,7 +6,14 @@ import os
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any, Protocol
 
-from linfast._data.tables import PIECE_ROWS, ArrowTable, Table, check_columns, coalesce
+from linfast._data.tables import (
+    PIECE_ROWS,
+    ArrowTable,
+    Table,
+    check_columns,
+    coalesce,
+    data_columns,
+)
 from linfast._errors import require
 from linfast._sources.csv import CSV, CsvFile
 from linfast._sources.readers import Part, Reader, Request, numbered
@@ -36,7 +43,7 @@ class _ParquetFile:
         self._schema = self._parquet.read_schema(path)
 
     def names(self) -> list[str]:
-        return list(self._schema.names)
+        return data_columns(self._schema)
 
     def tables(self, request: Request, batch_rows: int) -> Iterator[Table]:
         text = [
@@ -66,7 +73,7 @@ class _IpcFile:
         self._arrow = require("pyarrow", "frames", "Reading Arrow files")
         self._path = path
         with self._open(None) as reader:
-            self._names = list(reader.schema.names)
+            self._schema = reader.schema
 
     @contextlib.contextmanager
     def _open(self, fields: list[int] | None) -> Iterator[Any]:
@@ -77,10 +84,10 @@ class _IpcFile:
             yield opener(file, options=ipc.IpcReadOptions(included_fields=fields))
 
     def names(self) -> list[str]:
-        return self._names
+        return data_columns(self._schema)
 
     def tables(self, request: Request, batch_rows: int) -> Iterator[Table]:
-        with self._open(sorted(map(self._names.index, request.columns or ()))) as reader:
+        with self._open(sorted(map(self._schema.names.index, request.columns or ()))) as reader:
             batches = (
                 map(reader.get_batch, range(reader.num_record_batches))
                 if hasattr(reader, "get_batch")
@@ -109,12 +116,14 @@ def is_binary_table(path: str) -> bool:
 
 
 def expand(pattern: str | os.PathLike[str]) -> list[str]:
-    """The file itself, the data files in a folder, or the files that a glob matches, sorted."""
+    """The file itself, the data files under a folder, or the files that a glob matches, sorted."""
     path = os.path.expanduser(os.fspath(pattern))
     if os.path.isfile(path):
         return [path]
     if os.path.isdir(path):
-        found = list(filter(_kind_of, glob.glob(os.path.join(glob.escape(path), "*"))))
+        found = list(
+            filter(_kind_of, glob.glob(os.path.join(glob.escape(path), "**"), recursive=True))
+        )
     else:
         found = glob.glob(path, recursive=True)
     if not (found := sorted(filter(os.path.isfile, found))):

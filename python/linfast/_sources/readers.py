@@ -11,6 +11,7 @@ from linfast._data.tables import (
     as_table,
     check_columns,
     coalesce,
+    data_columns,
     is_instance,
 )
 from linfast._errors import require
@@ -23,6 +24,7 @@ class Request(NamedTuple):
     computes: bool = False  # it needs memory for each row at hand
     labels: frozenset[str] = frozenset()  # columns that are only ever categories or keys
     threads: int = 0
+    every_row: bool = False  # its output must line up with the rows, blank ones included
     sparse: bool = False  # it takes a sparse X as it is, not written out a few rows at a time
 
 
@@ -107,7 +109,7 @@ class ArrowStreamReader(Reader):
         if self._is_query:
             return list(self._stream.columns)
         self._begun = self._begun or self._arrow.RecordBatchReader.from_stream(self._stream)
-        return list(self._begun.schema.names)
+        return data_columns(self._begun.schema)
 
     def parts(self, request: Request) -> Iterable[Part]:
         columns = request.columns or self.names()

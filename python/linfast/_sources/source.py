@@ -279,8 +279,13 @@ def open_pair(x: Any, y: Any, per_row: Mapping[str, Any], progress: bool | None)
     return Source(PartsReader(_Chunks(x), None, x), per_row, progress)
 
 
+class _NewData(Source):
+    def pieces(self, request: Request) -> Iterator[Piece]:
+        return super().pieces(request._replace(every_row=True))
+
+
 def open_new_data(x: Any, y: Any, per_row: Mapping[str, Any]) -> Source:
     """Rows to predict for. Files and streams serve as X."""
     check_indexes({"X": x, "y": y, **per_row})
     reader = open_tables(x) if y is None else None
-    return Source(reader or PartsReader([Part(x, y)], None), per_row, None)
+    return _NewData(reader or PartsReader([Part(x, y)], None), per_row, None)
