@@ -91,6 +91,27 @@ def test_files_of_version_one_still_open():
     assert_allclose(lf.ols(moments).coef, lf.ols(FORMULA, table(0, 300)).coef, rtol=1e-12)
 
 
+OTHER_KINDS = {
+    "basis": lambda d: lf.ols("y ~ bs(a, df=4) + poly(b, 2)", d),
+    "iterative": lambda d: lf.ols(FORMULA, d, solver="cg"),
+    "penalised": lambda d: lf.lasso(FORMULA, d, [0.1, 0.01]),
+    "selected": lambda d: lf.select(FORMULA, d),
+    "generalized": lambda d: lf.glm("id ~ a + g", d),
+    "grouped": lambda d: lf.grouped("y ~ a", d, by="g"),
+    "rolling": lambda d: lf.rolling("y ~ a", d, window=20),
+    "spline": lambda d: lf.spline("y ~ a", d, df=4),
+    "local": lambda d: lf.local_linear("y ~ a", d, bandwidth=2),
+}
+
+
+@pytest.mark.parametrize("kind", OTHER_KINDS)
+def test_every_other_kind_of_version_one_still_opens(kind):
+    data = table(0, 60)
+    fits = lf.load(FIXTURES / f"{kind}-v1.linfast"), OTHER_KINDS[kind](data)
+    saved, right = (fit.coef if kind == "rolling" else fit.predict(data) for fit in fits)
+    assert_allclose(saved, right, atol=1e-6)
+
+
 def test_any_cut_or_changed_byte_is_noticed(tmp_path):
     path = tmp_path / "fit"
     lf.ols([1, 2, 4], [1, 3, 4]).save(path)

@@ -80,7 +80,7 @@ class Formula(NamedTuple):
     def restore(state: dict[str, Any]) -> "Formula":
         return _assemble(
             state["targets"], state["terms"], bool(state["intercept"]), state["expressions"]
-        ).with_bases({name: Basis._restore(basis) for name, basis in state.get("bases", ())})
+        ).with_bases({name: Basis._restore(basis) for name, basis in state["bases"]})
 
 
 def _assemble(
