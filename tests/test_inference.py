@@ -119,7 +119,7 @@ def test_errors_keep_their_digits_on_ill_conditioned_columns(rng, errors, n):
     right = sm.OLS(y, np.c_[np.ones(n), t - n / 2, a, b]).fit(**theirs)
     X = np.c_[1.7e12 + t, a, a + b * 2.0**-26]
     fit = lf.ols(X, y, **ours)
-    assert_allclose(fit.stderr[[1, 3]], right.bse[[1, 3]] * [1, 2.0**26], rtol=1e-8)
+    assert_allclose(fit.stderr[[1, 3]], right.bse[[1, 3]] * [1, 2.0**26], rtol=1e-10)
     assert fit.f_statistic == pytest.approx(right.fvalue, rel=1e-7)
     low, high = fit.predict_interval(X)
     assert_allclose(high - low, np.diff(right.get_prediction().conf_int())[:, 0], rtol=1e-7)

@@ -55,6 +55,14 @@ inline void require(bool consistent) {
   if (!consistent) throw py::value_error("the sizes of the arrays do not agree");
 }
 
+// A code for each row, each below `count`.
+inline void require_codes(const Codes& codes, Index rows, Index count) {
+  require(codes.size() == rows);
+  std::int32_t largest = -1;
+  for (const std::int32_t code : std::span(codes.data(), rows)) largest = std::max(largest, code);
+  require(largest < count);
+}
+
 void raise_pending_signal();
 
 // Returns work(threads), run without the GIL and open to Ctrl-C. Zero threads means the default.

@@ -1,19 +1,51 @@
 #include "models/glm.hpp"
 
+#include <bit>
+
 #include "bindings/common.hpp"
 
 namespace linfast::bindings {
 namespace {
 
+// Plans and sums cross to Python as tuples, which can be pickled.
+using Plan =
+    std::tuple<Family, LinearModel, std::optional<bool>, double, double, bool, double, double>;
+using Totals = std::array<double, sizeof(GlmTotals) / sizeof(double)>;
+using PassSums = std::tuple<Totals, std::int64_t, std::optional<Moments>, std::vector<Index>>;
+
+Plan plan_of(const Glm& glm) {
+  const GlmPlan& plan = glm.plan();
+  std::optional<bool> extended;
+  if (plan.precision) extended = plan.precision == Precision::extended;
+  return {plan.family,      plan.model,   extended,        plan.working.damping,
+          plan.working.cut, plan.surveys, plan.null_level, plan.dispersion};
+}
+
+GlmPass begin_pass(const Plan& plan) {
+  const auto& [family, model, extended, damping, cut, surveys, null_level, dispersion] = plan;
+  std::optional<Precision> precision;
+  if (extended) precision = *extended ? Precision::extended : Precision::plain;
+  return {{family, model, precision, {damping, cut}, surveys, null_level, dispersion}};
+}
+
 // The row whose y is outside the family, if there is one.
-std::optional<Index> add_chunk(Glm& glm, const py::tuple& chunk) {
+std::optional<Index> add_chunk(GlmPass& pass, const py::tuple& chunk, int threads) {
   const Batch batch = to_batch(chunk);
   try {
-    compute(1, [&](int) { glm.add(batch); });
+    compute(threads, [&](int count) { pass.add(batch, count); });
   } catch (const OutsideFamily& fault) {
     return fault.row;
   }
   return {};
+}
+
+PassSums sums_of(const GlmPass& pass) {
+  return {std::bit_cast<Totals>(pass.totals), pass.rows, pass.sums, pass.layout};
+}
+
+void absorb(GlmPass& pass, const PassSums& part) {
+  const auto& [totals, rows, sums, layout] = part;
+  pass.absorb({{pass}, std::bit_cast<GlmTotals>(totals), rows, sums, layout});
 }
 
 py::dict result_of(const Glm& glm) {
@@ -72,12 +104,18 @@ void bind_glm(py::module_& module) {
   module.def("to_means", overwrite_with_means);
   module.def("to_residuals", overwrite_with_residuals);
 
+  py::class_<GlmPass>(module, "GlmPass")
+      .def(py::init(&begin_pass))
+      .def_readonly("rows", &GlmPass::rows)
+      .def("add", add_chunk)
+      .def("sums", sums_of)
+      .def("absorb", absorb);
   py::class_<Glm>(module, "Glm")
       .def(py::init(&start))
       .def_property_readonly("needs_pass", &Glm::needs_pass)
-      .def_property_readonly("rows_in_pass", &Glm::rows_in_pass)
-      .def("add", add_chunk)
-      .def("advance", [](Glm& glm) { compute(1, [&](int) { glm.advance(); }); })
+      .def("plan", plan_of)
+      .def("advance",
+           [](Glm& glm, const GlmPass& pass) { compute(1, [&](int) { glm.advance(pass); }); })
       .def("result", result_of);
 }
 

@@ -60,6 +60,27 @@ void add_chunk(Sandwich& sandwich, const py::tuple& chunk, const std::optional<C
   });
 }
 
+py::tuple sums_of(const Sandwich& sandwich) {
+  const ScoreSums part = sandwich.sums();
+  return py::make_tuple(part.rows, to_array(part.shift), to_array(part.products.packed()),
+                        to_array(part.of_cluster), py::bytes(part.seen.data(), part.seen.size()));
+}
+
+void absorb(Sandwich& sandwich, const py::tuple& sums, const Codes& codes, Index clusters) {
+  const auto rows = sums[0].cast<std::int64_t>();
+  if (rows == 0) return;
+  const std::vector<double> shift = to_doubles(sums[1]);
+  const auto seen = sums[4].cast<std::string>();
+  const Index size = std::ssize(shift) + 1;
+  require_codes(codes, std::ssize(seen), clusters);
+  sandwich.absorb({rows,
+                   shift,
+                   to_symmetric(sums[2], size),
+                   to_vector(sums[3], size * std::ssize(seen)),
+                   {seen.begin(), seen.end()}},
+                  codes.data(), clusters);
+}
+
 }  // namespace
 
 void bind_inference(py::module_& module) {
@@ -72,6 +93,7 @@ void bind_inference(py::module_& module) {
       .def("wald", wald)
       .def("state", state_of)
       .def_static("restore", restore_covariance)
+      .def(py::pickle(&state_of, &restore_covariance))
       .def_static("combine", combine);
 
   py::class_<Sandwich::Fit>(module, "SandwichFit")
@@ -81,6 +103,8 @@ void bind_inference(py::module_& module) {
       .def_static("by_clusters", Sandwich::by_clusters)
       .def_static("by_lags", Sandwich::by_lags)
       .def("add", add_chunk)
+      .def("sums", sums_of)
+      .def("absorb", absorb)
       .def("finish",
            [](Sandwich& sandwich, int threads) {
              return compute(threads, [&](int count) { return sandwich.finish(count); });

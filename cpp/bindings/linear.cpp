@@ -62,7 +62,8 @@ void bind_linear(py::module_& module) {
       .def("coefficients", coefficients)
       .def("evaluate", evaluate_chunk)
       .def("state", state_of)
-      .def_static("restore", restore_model);
+      .def_static("restore", restore_model)
+      .def(py::pickle(&state_of, &restore_model));
 
   py::class_<LeastSquares>(module, "LeastSquares")
       .def_property_readonly("model", [](const LeastSquares& fit) { return fit.model(); })

@@ -31,18 +31,26 @@ struct Results {
   FitTable table;
 };
 
-void require_codes(const Codes& codes, Index rows, Index groups) {
-  require(codes.size() == rows);
-  std::int32_t largest = -1;
-  for (const std::int32_t code : std::span(codes.data(), rows)) largest = std::max(largest, code);
-  require(largest < groups);
-}
-
 void add_to_groups(Groups& groups, const py::tuple& chunk, const Codes& codes, Index count,
                    int threads) {
   const Batch batch = to_batch(chunk);
   require_codes(codes, batch.rows, count);
   compute(threads, [&](int used) { groups.add(batch, codes.data(), count, used); });
+}
+
+py::tuple sums_of(const Groups& groups) {
+  Doubles sums(groups.size() * groups.sums_per_group());
+  groups.write_sums(sums.mutable_data());
+  return py::make_tuple(sums, to_array(groups.columns().roundoff), groups.dropped());
+}
+
+void absorb(Groups& groups, const py::tuple& part, const Codes& codes, Index count, int threads) {
+  const Doubles sums(part[0]);
+  require_codes(codes, sums.size() / groups.sums_per_group(), count);
+  const Groups::Part theirs{{sums.data(), static_cast<std::size_t>(sums.size())},
+                            to_doubles(part[1], groups.columns().count()),
+                            part[2].cast<Index>()};
+  compute(threads, [&](int used) { groups.absorb(theirs, codes.data(), count, used); });
 }
 
 py::tuple solve_groups(const Groups& groups, const Array<Index>& order, bool intercept,
@@ -98,6 +106,8 @@ void bind_many(py::module_& module) {
   py::class_<Groups>(module, "Groups")
       .def(py::init<Index, Index>())
       .def("add", add_to_groups)
+      .def("sums", sums_of)
+      .def("absorb", absorb)
       .def("solve", solve_groups)
       .def_property_readonly("dropped", &Groups::dropped);
   module.def("predict_groups", predict_chunk);

@@ -113,7 +113,8 @@ void bind_moments(py::module_& module) {
       .def("arranged", arrange, unlocked)
       .def("merged", merge, unlocked)
       .def("state", state_of)
-      .def_static("restore", restore_moments);
+      .def_static("restore", restore_moments)
+      .def(py::pickle(&state_of, &restore_moments));
 
   module.def("accumulate", [](const Moments* so_far, const py::tuple& chunk, int threads) {
     const Batch batch = to_batch(chunk);

@@ -26,6 +26,8 @@ void raise_pending_signal() {
 }
 
 void bind_runtime(py::module_& module) {
+  // Pickles name this module, and may be loaded on a CPU that needs another build of it.
+  module.attr("__name__") = "linfast._core";
   data_fault = py::exception<DataError>(module, "DataFault").release().ptr();
   py::register_local_exception_translator(translate);
   module.attr("VERSION") = LINFAST_VERSION;
@@ -33,6 +35,7 @@ void bind_runtime(py::module_& module) {
   module.attr("EIGEN_VERSION") = eigen_version();
   module.def("default_threads", default_threads);
   module.def("limit_threads", limit_threads);
+  module.def("limit_this_thread", limit_this_thread);
 }
 
 }  // namespace linfast::bindings

@@ -25,6 +25,7 @@ void scatter_rows(const Tile& tile, std::span<const Term> terms, const std::int3
       for (Index j = 0; j < width; j += kCacheLine / sizeof(double))
         __builtin_prefetch(table + std::max(codes[i], 0) * stride + j, 1);
   };
+  const Index low = tile.precision() == Precision::extended ? stride / 2 : 0;
   prefetch(0, kAhead);
   for (Index i = 0; i < rows; i += kLanes) {
     prefetch(i + kAhead, i + kAhead + kLanes);
@@ -35,16 +36,29 @@ void scatter_rows(const Tile& tile, std::span<const Term> terms, const std::int3
     for (Index j = 0; j < width; j += kLanes) {
       Vec values[kLanes];
       load_rows(tile.column(j) + i, tile.stride(), width - j, values);
-      unroll<kLanes>([&](auto r)
-                         LINFAST_INLINE_LAMBDA { store(to[r] + j, load(to[r] + j) + values[r]); });
+      if (!low) {
+        unroll<kLanes>(
+            [&](auto r) LINFAST_INLINE_LAMBDA { store(to[r] + j, load(to[r] + j) + values[r]); });
+        continue;
+      }
+      Vec residues[kLanes] = {};
+      if (tile.has_residues) load_rows(tile.residue(j) + i, tile.stride(), width - j, residues);
+      for (Index r = 0; r < kLanes; ++r) {
+        const Wide total =
+            Wide(load(to[r] + j), load(to[r] + low + j)) + Wide(values[r], residues[r]);
+        store(to[r] + j, total.hi);
+        store(to[r] + low + j, total.lo);
+      }
     }
   }
   double* levels = table + padded_width(width);
-  for (Index t = 0; t < std::ssize(terms); levels += terms[t++].levels)
-    for (Index i = 0; i < rows; ++i)
-      if (scale[i] != 0)
-        levels[codes[i] * stride + terms[t].codes[tile.first_row + i]] +=
-            scale[i] * tile.term(t)[i];
+  for (Index t = 0; t < std::ssize(terms); levels += terms[t++].levels) {
+    for (Index i = 0; i < rows; ++i) {
+      if (scale[i] == 0) continue;
+      double* to = levels + codes[i] * stride + terms[t].codes[tile.first_row + i];
+      add_to_entry(Extended::product(scale[i], tile.term(t)[i]), to, low);
+    }
+  }
 }
 
 LevelScatter::LevelScatter(std::span<const Term> terms, Index width, bool unweighted)

@@ -67,7 +67,7 @@ Glm::Glm(const Moments& data, const GlmOptions& options)
       reference_(plain_fit_),
       mean_(data.mean(data.predictors).hi),
       rarity_(std::min(variance_at(options.family, mean_), 1.0)),
-      pass_{options.family, {}, {}},
+      pass_{{options.family, {}, {}}},
       null_low_(-kInfinity),
       null_high_(kInfinity),
       separated_(data.predictors + 1) {
@@ -87,7 +87,7 @@ Glm::Glm(const Moments& data, const GlmOptions& options)
 
 void Glm::begin_pass(Stage stage) {
   stage_ = stage;
-  pass_ = {options_.family, trial(), {}};
+  pass_ = {{options_.family, trial(), {}}};
   if (stage == Stage::newton || stage == Stage::probe) pass_.precision = precision_;
   if (stage == Stage::newton) pass_.working.damping = damping_;
   if (stage == Stage::probe) pass_.working.cut = kPerfectFit * rarity_;
@@ -96,7 +96,8 @@ void Glm::begin_pass(Stage stage) {
   if (stage == Stage::closing) pass_.dispersion = dispersion();
 }
 
-void Glm::advance() {
+void Glm::advance(const GlmPass& pass) {
+  pass_ = pass;
   if (options_.intercept && variance_at(options_.family, mean_) <= 0)
     throw std::invalid_argument(std::string("y is ") + (mean_ > 0.5 ? "1" : "0") +
                                 " in every row, so no finite model fits it best.");

@@ -1,6 +1,10 @@
 // Fits a generalised linear model by Newton's method. The caller owns the loop over the data:
 //
-//   while (glm.needs_pass()) { for (batch : data) glm.add(batch); glm.advance(); }
+//   while (glm.needs_pass()) {
+//     GlmPass pass{glm.plan()};
+//     for (batch : data) pass.add(batch, threads);
+//     glm.advance(pass);
+//   }
 #pragma once
 
 #include "models/glm_pass.hpp"
@@ -35,9 +39,8 @@ class Glm {
   Glm(const Moments& data, const GlmOptions& options);
 
   bool needs_pass() const { return stage_ != Stage::done; }
-  void add(const Batch& batch) { pass_.add(batch, options_.threads); }
-  std::int64_t rows_in_pass() const { return pass_.rows; }
-  void advance();
+  const GlmPlan& plan() const { return pass_; }
+  void advance(const GlmPass& pass);
 
   GlmResult result() const;
 

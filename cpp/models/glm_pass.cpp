@@ -45,6 +45,18 @@ void GlmPass::add(const Batch& batch, int threads) {
   }
 }
 
+void GlmPass::absorb(const GlmPass& other) {
+  totals += other.totals;
+  rows += other.rows;
+  if (!other.sums) return;
+  layout = other.layout;
+  try {
+    sums = sums ? merge(*sums, *other.sums) : *other.sums;
+  } catch (const DataError&) {
+    totals.deviance = std::numeric_limits<double>::infinity();
+  }
+}
+
 std::optional<Moments> GlmPass::moments() const {
   if (!sums) return {};
   Moments result = layout.empty() ? *sums : arrange(*sums, layout, model.predictors());

@@ -6,16 +6,21 @@
 
 namespace linfast {
 
-struct GlmPass {
+struct GlmPlan {
   Family family;
   LinearModel model;
   std::optional<Precision> precision;  // of the moments; none if only the totals are wanted
   Working working{};
   bool surveys = false;
   double null_level = 0, dispersion = 1;  // for the survey
+};
 
+struct GlmPass : GlmPlan {
   // Throws DataError for a faulty row, and OutsideFamily.
   void add(const Batch& batch, int threads);
+
+  // Adds what a pass with the same plan found in other rows.
+  void absorb(const GlmPass& other);
 
   GlmTotals totals{};  // the deviance is infinite if the sums overflowed
   std::int64_t rows = 0;

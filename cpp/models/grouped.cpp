@@ -81,6 +81,25 @@ void Groups::add_slab(const std::int32_t* codes, int threads) {
   });
 }
 
+Index Groups::sums_per_group() const { return layout_->portable_length(); }
+
+void Groups::write_sums(double* out) const {
+  for (Index group = 0; group < size_; ++group)
+    layout_->to_portable(sums(group), out + group * sums_per_group());
+}
+
+void Groups::absorb(const Part& part, const std::int32_t* codes, Index groups, int threads) {
+  grow(groups, threads);
+  dropped_ += part.dropped;
+  for (Index j = 0; j < columns_.count(); ++j)
+    columns_.roundoff[j] = std::max(columns_.roundoff[j], part.roundoff[j]);
+  Buffer<double> theirs(stride_);
+  for (Index group = 0; group * sums_per_group() < std::ssize(part.sums); ++group) {
+    layout_->from_portable(&part.sums[group * sums_per_group()], theirs.data());
+    layout_->merge(sums(codes[group]), theirs.data());
+  }
+}
+
 void Groups::solve(std::span<const Index> order, const FitTable& table, int threads) const {
   constexpr Index kAhead = 8;
   const Index count = std::ssize(order), step = round_up((1 << 17) / stride_ + 1, kLanes);

@@ -20,6 +20,17 @@ class Groups {
   // `codes` has each row's group, which is below `groups`, or negative for none.
   void add(const Batch& batch, const std::int32_t* codes, Index groups, int threads);
 
+  // For joining groups that have read different rows. `codes` has this one's number for each of the
+  // part's groups, and they are below `groups`.
+  struct Part {
+    std::span<const double> sums;  // as `write_sums` gives them
+    std::vector<double> roundoff;
+    Index dropped;
+  };
+  Index sums_per_group() const;
+  void write_sums(double* out) const;
+  void absorb(const Part& part, const std::int32_t* codes, Index groups, int threads);
+
   // Row i of the table gets the fit of group order[i].
   void solve(std::span<const Index> order, const FitTable& table, int threads) const;
 

@@ -1,5 +1,6 @@
 #include "models/sandwich.hpp"
 
+#include <numeric>
 #include <stdexcept>
 
 #include "kernels/rowwise.hpp"
@@ -41,6 +42,22 @@ class Scores : public Sandwich {
 
   Covariance finish(int threads) override { return fit_.bread.sandwich(meat_, threads); }
 
+  ScoreSums sums() const override { return {rows, fit_.bread.centre, meat_, {}, {}}; }
+
+  void absorb(const ScoreSums& part, const std::int32_t*, Index) override {
+    if (part.rows == 0) return;
+    if (places_.empty()) {
+      fit_.bread = fit_.bread.about(part.shift);
+      places_.resize(meat_.size());
+      std::iota(places_.begin(), places_.end(), 0);
+    }
+    if (width_ || part.shift != fit_.bread.centre)
+      throw std::invalid_argument("the sums differ in shape");
+    rows += part.rows;
+    add_scaled(1.0, part.products.packed().data(), meat_.packed().data(),
+               std::ssize(meat_.packed()));
+  }
+
  protected:
   // Learns the batches' shape from the first of them.
   void prepare(const Batch& batch) {
@@ -75,10 +92,14 @@ class Scores : public Sandwich {
     tile.unit_scale = false;
   }
 
+  // Several columns may have one place, which then stands for their sum.
   void add_to_meat(const Symmetric& sums, Index columns, double factor) {
-    for (Index i = 0; i < columns; ++i)
-      for (Index j = i; j < columns && places_[i] >= 0; ++j)
-        if (places_[j] >= 0) meat_.at(places_[i], places_[j]) += sums.row(i)[j] * factor;
+    for (Index i = 0; i < columns; ++i) {
+      for (Index j = i; j < columns && place(i) >= 0; ++j) {
+        const double times = j != i && place(j) == place(i) ? 2 : 1;
+        if (place(j) >= 0) meat_.at(place(i), place(j)) += sums.row(i)[j] * (factor * times);
+      }
+    }
   }
 
   // Adds the products of the rows of a table that scatter_rows filled.
@@ -89,11 +110,14 @@ class Scores : public Sandwich {
     batch.blocks = {
         {reinterpret_cast<const std::byte*>(table), Type::float64, columns, columns * 8, 8}};
     const std::vector<double> no_shift(columns);
-    add_to_meat(sum_products(batch, no_shift.data(), fit_.bread.precision, threads).dense, columns,
-                factor);
+    add_to_meat(sum_products(batch, no_shift.data(), precision(), threads).dense, columns, factor);
   }
 
-  Index stride() const { return std::ssize(places_); }
+  // A row of a table of scores has `low_half()` more columns if the scores need low parts.
+  Index low_half() const { return precision() == Precision::extended ? std::ssize(places_) : 0; }
+  Index stride() const { return std::ssize(places_) + low_half(); }
+  Index place(Index column) const { return places_[column % std::ssize(places_)]; }
+  Precision precision() const { return fit_.bread.precision; }
 
   Fit fit_;
   Symmetric meat_;
@@ -109,12 +133,11 @@ class ByRows : public Scores {
   void add(const Batch& batch, const std::int32_t*, Index, int threads) override {
     prepare(batch);
     const Residuals residuals(fit_, batch);
-    const Precision precision = fit_.bread.precision;
     std::optional<QuadraticForm> leverage;
     if (leverage_power_)
-      leverage.emplace(fit_.bread.matrix, layout_, batch.predictors(), batch.terms, precision);
+      leverage.emplace(fit_.bread.matrix, layout_, batch.predictors(), batch.terms, precision());
 
-    const Sums sums = sum_products(batch, residuals.shift(), precision, threads, [&](Tile& tile) {
+    const Sums sums = sum_products(batch, residuals.shift(), precision(), threads, [&](Tile& tile) {
       if (leverage) leverage->apply(tile, tile.scratch(1));
       scale_by_residuals(residuals, tile, leverage_power_);
     });
@@ -153,7 +176,10 @@ class ByClusters : public Scores {
       std::int64_t rows = 0;
     };
     Scan(batch, residuals.shift(),
-         {.cost = Scan::Cost::quadratic, .threads = threads, .part_rows = 12 * labels_})
+         {.cost = Scan::Cost::quadratic,
+          .precision = precision(),
+          .threads = threads,
+          .part_rows = 12 * labels_})
         .run(
             [&](Index task) {
               return task ? Part{Buffer<double>::zeros(size), std::vector<char>(labels_)} : Part{};
@@ -177,9 +203,32 @@ class ByClusters : public Scores {
             },
             [&](Part&& part) {
               rows += part.rows;
-              for (Index i = 0; i < part.own_table.size(); ++i) table_[i] += part.own_table[i];
+              if (part.own_table.size()) add_whole(part.own_table);
               for (std::size_t i = 0; i < part.own_seen.size(); ++i) seen_[i] |= part.own_seen[i];
             });
+  }
+
+  ScoreSums sums() const override {
+    ScoreSums part = Scores::sums();
+    part.seen = seen_;
+    part.of_cluster.assign(labels_ * meat_.size(), 0.0);
+    for (Index c = 0; c < labels_; ++c)
+      for (Index j = 0; j < stride(); ++j)
+        if (place(j) >= 0) part.of_cluster[c * meat_.size() + place(j)] += table_[c * stride() + j];
+    return part;
+  }
+
+  void absorb(const ScoreSums& part, const std::int32_t* codes, Index labels) override {
+    if (part.rows == 0) return;
+    Scores::absorb(part, codes, labels);
+    grow(labels);
+    for (Index c = 0; c < std::ssize(part.seen); ++c) {
+      if (!part.seen[c]) continue;
+      seen_[codes[c]] = 1;
+      for (Index j = 0; j < meat_.size(); ++j)
+        add_to_entry(part.of_cluster[c * meat_.size() + j], &table_[codes[c] * stride() + j],
+                     low_half());
+    }
   }
 
   Covariance finish(int threads) override {
@@ -189,6 +238,17 @@ class ByClusters : public Scores {
   }
 
  private:
+  void add_whole(const Buffer<double>& other) {
+    const Index low = low_half(), length = stride();
+    if (!low) {
+      for (Index i = 0; i < other.size(); ++i) table_[i] += other[i];
+      return;
+    }
+    for (Index row = 0; row < other.size(); row += length)
+      for (Index i = row; i < row + low; ++i)
+        add_to_entry({other[i], other[i + low]}, &table_[i], low);
+  }
+
   void grow(Index labels) {
     if (labels * stride() > table_.size()) {
       const Index size = std::max(labels * stride(), table_.size() * 3 / 2);
@@ -225,7 +285,7 @@ class ByLags : public Scores {
     const Residuals residuals(fit_, batch);
     std::vector<std::int32_t> order;
     std::vector<double> scores;
-    Scan(batch, residuals.shift(), {.cost = Scan::Cost::quadratic})
+    Scan(batch, residuals.shift(), {.cost = Scan::Cost::quadratic, .precision = precision()})
         .run([&](const Scan::Visit& visit) {
           Tile& tile = visit.read();
           order.resize(tile.rows);
@@ -239,6 +299,8 @@ class ByLags : public Scores {
           rows += present;
         });
   }
+
+  ScoreSums sums() const override { throw std::logic_error("lags need the rows in order"); }
 
   Covariance finish(int threads) override {
     const std::vector<double> nothing(stride());
@@ -260,6 +322,7 @@ class ByLags : public Scores {
       oldest[j] = score[j];
       sum[j] = moving[j].hi;
     }
+    for (Index j = 0, low = low_half(); j < low; ++j) sum[low + j] += moving[j].lo;
     if (++position_ == window_) position_ = 0;
     if (++waiting_ == capacity()) flush(threads);
   }

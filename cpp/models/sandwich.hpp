@@ -8,6 +8,16 @@
 
 namespace linfast {
 
+// What an estimator has summed, in a form that does not depend on the instruction set. A score has
+// an entry for each predictor, and then one for the intercept.
+struct ScoreSums {
+  std::int64_t rows;
+  std::vector<double> shift;
+  Symmetric products;      // of single rows' scores
+  Vector of_cluster;       // a score for each cluster
+  std::vector<char> seen;  // whether each cluster had a row
+};
+
 // A row's score is its weight times its residual times [x - shift, 1]. Each estimator sums products
 // of scores in its own way, and returns the covariance in units of `sigma` squared, before any
 // small-sample factor.
@@ -37,6 +47,11 @@ class Sandwich {
 
   // For by_clusters, each present row has a number in [0, labels), and `labels` never falls.
   virtual void add(const Batch& batch, const std::int32_t* codes, Index labels, int threads) = 0;
+
+  // Estimators that have read different rows are joined by a new one, which absorbs their sums and
+  // reads none itself. `codes` has its number for each of their clusters. Not for by_lags.
+  virtual ScoreSums sums() const = 0;
+  virtual void absorb(const ScoreSums& part, const std::int32_t* codes, Index labels) = 0;
 
   // Call once, after at least one batch.
   virtual Covariance finish(int threads) = 0;

@@ -40,12 +40,29 @@ class RunningSums {
 
   Moments moments(const double* sums) const;
 
+  // The portable form does not depend on the instruction set: the origin, the count of rows, and
+  // each sum's two halves.
+  Index portable_length() const { return one_ + 1 + (one_ + 1) * (one_ + 2); }
+  void to_portable(const double* sums, double* out) const;
+  void from_portable(const double* portable, double* sums) const;
+
+  // Adds the rows of `other`, which is overwritten.
+  void merge(double* sums, double* other) const;
+
  private:
   using Pair = DoubleDouble<Vec>;
   static constexpr double kGrowth = 32;
 
   Index limit_at() const { return one_ + 2; }  // the weight beyond which the origin moves
+  Extended get(const double* sums, Index i, Index j) const {
+    return {sums[at(i, j)], sums[at(i, j) + low_]};
+  }
+  void set(double* sums, Index i, Index j, Extended value) const {
+    sums[at(i, j)] = value.hi;
+    sums[at(i, j) + low_] = value.lo;
+  }
   void move_origin(double* sums, const double* record, double weight) const;
+  void set_origin(double* sums, const double* origin) const;
   LINFAST_INLINE Pair deviation(const double* sums, const double* record, double scale,
                                 Index j) const;
   LINFAST_INLINE static void add_product(Pair a, Pair b, double* high, double* low);

@@ -8,6 +8,7 @@
 #include <limits>
 #include <stdexcept>
 #include <thread>
+#include <utility>
 
 #if defined(_WIN32)
 #define NOMINMAX
@@ -23,6 +24,7 @@ namespace {
 constexpr double kUnlimited = std::numeric_limits<double>::infinity();
 
 std::atomic<int> thread_limit = 0;
+thread_local int own_limit = 0;
 
 // The positive number in the given field of a file. "max", -1 and a missing file mean no limit.
 double read_limit(const std::string& path, int field = 0) {
@@ -89,6 +91,7 @@ ContainerLimits read_container_limits(const std::string& membership, const std::
 }
 
 int default_threads() {
+  if (own_limit) return own_limit;
   if (const int limit = thread_limit) return limit;
   if (const int chosen = threads_from("LINFAST_THREADS")) return chosen;
   const int available =
@@ -98,6 +101,10 @@ int default_threads() {
 }
 
 void limit_threads(int threads) { thread_limit = std::clamp(threads, 0, kMaxThreads); }
+
+int limit_this_thread(int threads) {
+  return std::exchange(own_limit, std::clamp(threads, 0, kMaxThreads));
+}
 
 void require_memory(double bytes, const std::string& purpose) {
   if (bytes <= usable_memory) return;

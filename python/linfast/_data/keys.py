@@ -10,7 +10,7 @@ import numpy as np
 
 from linfast import _core
 from linfast._data.chunk import Array, Codes, Column
-from linfast._data.tables import as_table, series_name
+from linfast._data.tables import as_table, is_instance, series_name
 from linfast._data.values import Labels, Values, as_labels
 
 # Whole numbers are their own keys in the core. Other labels get keys from here on, which no real
@@ -61,6 +61,26 @@ class KeyNumbering:
         )
         return labels.look_up(self._index.number(keys, ~used), -1, np.int32)
 
+    def absorb(self, other: "KeyNumbering") -> Codes:
+        """Numbers the other's values too. Gives the number here of each of its numbers."""
+        keys, labels = other._index.keys(), other._label_keys.labels
+        labelled = keys < _FIRST_LABEL_KEY + len(labels)
+        ours = np.fromiter(map(self._label_keys.__getitem__, labels), np.int64, len(labels))
+        keys[labelled] = ours[keys[labelled] - _FIRST_LABEL_KEY]
+        self._label_keys.spelled |= other._label_keys.spelled
+        self._dtypes |= other._dtypes
+        return self._index.number(keys, None)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._index.keys(), self._label_keys.labels, self._label_keys.spelled, self._dtypes
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        keys, labels, spelled, self._dtypes = state
+        self._index, self._label_keys = _core.KeyIndex(), _LabelKeys()
+        self._index.number(keys, None)
+        self._label_keys.update(zip(labels, itertools.count(_FIRST_LABEL_KEY)))
+        self._label_keys.labels, self._label_keys.spelled = labels, spelled
+
     def values(self) -> Array:
         """The value that has each number: numbers, times, or else Python objects."""
         keys, labels = self._index.keys(), self._label_keys.labels
@@ -96,7 +116,7 @@ def _labels_of(values: Values) -> Labels:
     )
 
 
-def pair_codes(first: Codes, second: Codes) -> Column:
+def _pair_codes(first: Codes, second: Codes) -> Column:
     """One key for each pair of numbers."""
     return Column(first.astype(np.int64) << 32 | second, (first < 0) | (second < 0))
 
@@ -111,10 +131,28 @@ class GroupNumbering:
     def __len__(self) -> int:
         return len((self._pairs or self._keys)[-1])
 
+    @property
+    def counts(self) -> list[int]:
+        """Of the values of each key, and then of the combinations of the first two, three, ..."""
+        return list(map(len, self._keys + self._pairs))
+
     def number(self, columns: Sequence[Values]) -> Codes:
-        codes, *others = (key.number(c) for key, c in zip(self._keys, columns, strict=True))
-        for pairs, other in zip(self._pairs, others, strict=True):
-            codes = pairs.number(pair_codes(codes, other))
+        return self.number_each(columns)[-1]
+
+    def number_each(self, columns: Sequence[Values]) -> list[Codes]:
+        """In the order of `counts`."""
+        codes = [key.number(column) for key, column in zip(self._keys, columns, strict=True)]
+        for k, pairs in enumerate(self._pairs):
+            codes.append(pairs.number(_pair_codes(codes[-1 if k else 0], codes[k + 1])))
+        return codes
+
+    def absorb(self, other: "GroupNumbering") -> list[Codes]:
+        """As `KeyNumbering.absorb`, in the order of `counts`."""
+        codes = list(map(KeyNumbering.absorb, self._keys, other._keys))
+        for k, pairs in enumerate(self._pairs):
+            both = other._pairs[k].values()
+            earlier, later = codes[-1 if k else 0][both >> 32], codes[k + 1][both & 0xFFFFFFFF]
+            codes.append(pairs.number(_pair_codes(earlier, later)))
         return codes
 
     def sorted(self) -> tuple[Array, list[Array]]:
@@ -149,7 +187,7 @@ def _sorting(values: Array) -> Array:
 def key_columns(by: Any, by_name: bool) -> dict[str, Any]:
     """The one or more keys in `by`, under their names. With `by_name`, text names a column."""
     several = isinstance(by, list | tuple) and len(by) > 0
-    if as_table(by):
+    if as_table(by) or is_instance(by, "dask.dataframe", "DataFrame"):
         names = getattr(getattr(by, "dtype", None), "names", None)
         names = names or getattr(by, "column_names", getattr(by, "columns", by))
         columns = {str(name): by[name] for name in names}

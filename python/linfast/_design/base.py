@@ -38,6 +38,7 @@ class Piece(NamedTuple):
     keys: Mapping[str, Values] = {}  # other arguments that have a value a row
     start: int = 0  # the number of its first row in `origin`
     origin: str = ""  # such as " of chunk 3"
+    position: int = 0  # the number of its first row in all the data, if the pass asked for that
 
 
 class Outcome(NamedTuple):

@@ -91,6 +91,13 @@ class Factor:
         if not self.columns:
             raise self._refusal("it uses no column")
 
+    def __getstate__(self) -> tuple[str, bool, Basis | None]:
+        return self.name, self.is_column, self.basis
+
+    def __setstate__(self, state: tuple[str, bool, Basis | None]) -> None:
+        Factor.__init__(self, state[0], is_column=state[1])
+        self.basis = state[2]
+
     def evaluate(self, table: Table, first_row: int) -> Values:
         values = self._evaluate(table, first_row)
         values = Column(values) if isinstance(values, np.ndarray) else values

@@ -90,31 +90,44 @@ class _FoldSums:
     def __init__(self, count: int | None, threads: int) -> None:
         self._count, self._threads = count, threads
         self._numbering = KeyNumbering()
-        self._design: Design | None = None
+        self.design: Design | None = None
         self._sums: dict[int, _core.Moments] = {}
-        self._done = self._skipped = 0
+        self._skipped = 0
+        self._absorbed: dict[int, Tally] = {}
 
     def has_rows(self) -> bool:
         return any(sums.rows for sums in self._sums.values())
 
-    def tallies(self) -> list[Tally]:
-        design = self._design
-        return [
-            Tally(design, self._sums[fold], 0 if place else self._skipped)
+    def tallies(self) -> dict[int, Tally]:
+        """By fold, in order."""
+        if self.design is None:
+            return dict(sorted(self._absorbed.items()))
+        return {
+            fold: Tally(self.design, self._sums[fold], 0 if place else self._skipped)
             for place, fold in enumerate(sorted(self._sums))
-            if design
-        ]
+        }
+
+    def sums(self) -> tuple[KeyNumbering, dict[int, Tally]]:
+        return self._numbering, self.tallies()
+
+    def absorb(self, sums: tuple[KeyNumbering, dict[int, Tally]]) -> None:
+        numbers = dict(enumerate(self._numbering.absorb(sums[0]).tolist()))
+        self._check_label_count()
+        for theirs, tally in sums[1].items():
+            fold = numbers.get(theirs, theirs)
+            earlier = self._absorbed.get(fold)
+            self._absorbed[fold] = earlier.merged(tally) if earlier else tally
 
     def add(self, design: Design, chunk: Chunk, piece: Piece) -> None:
         if not self.has_rows():
             self._skipped += sum(sums.dropped for sums in self._sums.values())
             self._sums = {}
-        elif self._design and design is not self._design:
-            self._sums = {k: design.adopt(sums, self._design) for k, sums in self._sums.items()}
-        self._design = design
+        elif self.design and design is not self.design:
+            self._sums = {k: design.adopt(sums, self.design) for k, sums in self._sums.items()}
+        self.design = design
         try:
             if self._count:
-                self._add_dealt(chunk, self._count)
+                self._add_dealt(chunk, piece.position, self._count)
             else:
                 self._add_labelled(chunk, self._numbering.number(piece.keys["folds"]))
         except _core.DataFault:
@@ -123,19 +136,21 @@ class _FoldSums:
             except _core.DataFault as first:
                 fault = first
             raise explain(fault, design.describe, piece.start, piece.origin) from None
-        self._done += chunk.rows
 
-    def _add_labelled(self, chunk: Chunk, codes: Codes) -> None:
-        if (count := len(self._numbering)) > _MAX_FOLDS:
+    def _check_label_count(self) -> None:
+        if len(self._numbering) > _MAX_FOLDS:
             raise ValueError(
                 f"folds has over {_MAX_FOLDS:,} different labels. Each label is one fold: give"
                 " several groups the same label."
             )
-        # A row without a label is already marked as missing.
-        self._gather(chunk, chunk.rows, max(count, 1), lambda a, b: np.maximum(codes[a:b], 0))
 
-    def _add_dealt(self, chunk: Chunk, count: int) -> None:
-        done = self._done
+    def _add_labelled(self, chunk: Chunk, codes: Codes) -> None:
+        self._check_label_count()
+        count = max(len(self._numbering), 1)
+        # A row without a label is already marked as missing.
+        self._gather(chunk, chunk.rows, count, lambda a, b: np.maximum(codes[a:b], 0))
+
+    def _add_dealt(self, chunk: Chunk, done: int, count: int) -> None:
         first_run = max(_SINGLE_ROWS - done, -done % _core.RUN_ROWS)
         loose = chunk.rows if split_sparse(chunk) else min(first_run, chunk.rows)
         self._gather(chunk, loose, count, lambda a, b: _folds_of(done + np.arange(a, b), count))
@@ -213,10 +228,8 @@ def read_problem(
             )
     elif cv:
         inputs = Inputs(x, y, weights, missing, threads, progress, {"folds": folds})
-        sums = _FoldSums(cv if folds is None else None, threads)
-        for learned in inputs.learn(sums.has_rows, sparse=True):
-            sums.add(*learned)
-        tallies = sums.tallies()
+        start = functools.partial(_FoldSums, cv if folds is None else None, threads)
+        tallies = list(inputs.fold(start, numbered=folds is None).tallies().values())
     else:
         tallies = [require_rows(Inputs(x, y, weights, missing, threads, progress).tally())]
 

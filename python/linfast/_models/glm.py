@@ -3,11 +3,12 @@
 import math
 import numbers
 import warnings
+from functools import partial
 from typing import Any
 
 from linfast import _core
-from linfast._data.chunk import Column
-from linfast._design.base import explain
+from linfast._data.chunk import Chunk, Column
+from linfast._design.base import Piece, explain
 from linfast._errors import (
     ConvergenceWarning,
     SeparationWarning,
@@ -151,9 +152,9 @@ def _fit(
             count,
         )
         while solver.needs_pass:
-            _run_pass(solver, rows, family)
-            require_same_rows(sums.rows, solver.rows_in_pass, "An iterative fit needs")
-            solver.advance()
+            summed = rows.fold(partial(_Pass, solver.plan(), family, count)).summed
+            require_same_rows(sums.rows, summed.rows, "An iterative fit needs")
+            solver.advance(summed)
     except _core.DataFault as fault:
         names = [*coding.predictor_names(sums.predictors), *design.outcome.labels]
         raise explain(fault, lambda j: (f"Column {names[j]!r}", "")) from None
@@ -178,19 +179,19 @@ def _check_alpha(alpha: Any) -> float:
     return float(alpha)
 
 
-def _run_pass(solver: _core.Glm, rows: Replay, family: str) -> None:
-    for chunk, piece in rows:
-        try:
-            row = solver.add(chunk)
-        except _core.DataFault as fault:
-            raise rows.explain(fault, chunk, piece) from None
-        if row is not None:
+class _Pass:
+    def __init__(self, plan: tuple[Any, ...], family: str, threads: int) -> None:
+        self.summed, self._family, self._threads = _core.GlmPass(plan), family, threads
+        self.sums, self.absorb = self.summed.sums, self.summed.absorb
+
+    def add(self, chunk: Chunk, piece: Piece) -> None:
+        if (row := self.summed.add(chunk, self._threads)) is not None:
             y = chunk.y[0]
             assert isinstance(y, Column)
             raise ValueError(
                 f"y is {y.slice(row, row + 1).as_doubles().item():g} in row"
-                f" {piece.start + row}{piece.origin}, but the {family} family needs it to be"
-                f" {_RANGES[family]}."
+                f" {piece.start + row}{piece.origin}, but the {self._family} family needs it to be"
+                f" {_RANGES[self._family]}."
             )
 
 

@@ -1,5 +1,6 @@
 """Least squares for each group of rows."""
 
+from functools import partial
 from typing import Any
 
 from linfast import _core
@@ -43,13 +44,8 @@ def grouped(
     columns = key_columns(by, isinstance(X, str))
     keys = dict(zip(key_arguments(list(columns)), columns.values(), strict=True))
     inputs = Inputs(X, y, weights, missing, count, progress, keys)
-    numbering = GroupNumbering(len(keys))
-
-    def add(groups: _core.Groups, chunk: Chunk, piece: Piece) -> None:
-        codes = numbering.number([piece.keys[argument] for argument in keys])
-        groups.add(chunk, codes, len(numbering), count)
-
-    model, groups = read_rows(inputs, intercept, _core.Groups, add)
+    model, summed = read_rows(inputs, intercept, partial(_GroupSums, list(keys), count))
+    numbering, groups = summed.numbering, summed.groups
     order, values = numbering.sorted()
     return GroupedFit(
         model,
@@ -59,3 +55,20 @@ def grouped(
         all(isinstance(column, str) for column in columns.values()),
         count,
     )
+
+
+class _GroupSums:
+    def __init__(self, keys: list[str], threads: int, predictors: int, targets: int) -> None:
+        self._keys, self._threads = keys, threads
+        self.numbering, self.groups = GroupNumbering(len(keys)), _core.Groups(predictors, targets)
+
+    def add(self, chunk: Chunk, piece: Piece) -> None:
+        codes = self.numbering.number([piece.keys[argument] for argument in self._keys])
+        self.groups.add(chunk, codes, len(self.numbering), self._threads)
+
+    def sums(self) -> tuple[GroupNumbering, Any]:
+        return self.numbering, self.groups.sums()
+
+    def absorb(self, sums: tuple[GroupNumbering, Any]) -> None:
+        codes = self.numbering.absorb(sums[0])[-1]
+        self.groups.absorb(sums[1], codes, len(self.numbering), self._threads)

@@ -1,8 +1,8 @@
 """The arguments that every model shares, and the first pass over the data."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -17,7 +17,72 @@ from linfast._design.tally import Tally, first_chunk, without_unkeyed_rows
 from linfast._errors import check_choice
 from linfast._formula.formula import Formula, parse
 from linfast._models.knots import settle_basis, settle_formula
-from linfast._sources.source import Source, open_formula_data, open_pair, request_for
+from linfast._sources.opening import open_formula_data, open_pair
+from linfast._sources.readers import Request
+from linfast._sources.source import Mergeable, Source, request_for
+
+
+class FirstSink(Mergeable, Protocol):
+    """Takes the rows of the first pass, during which the design may still change."""
+
+    @property
+    def design(self) -> Design | None: ...
+
+    def has_rows(self) -> bool: ...
+
+    def add(self, design: Design, chunk: Chunk, piece: Piece, /) -> None: ...
+
+
+_Sink = TypeVar("_Sink", bound=FirstSink)
+
+
+class _Learner(NamedTuple):
+    formula: Formula | None
+    basis: Basis | None
+    drop_missing: bool
+
+    def learn(
+        self, pieces: Iterator[Piece], has_rows: Callable[[], bool], design: Design | None
+    ) -> Iterator[tuple[Design, Chunk, Piece]]:
+        for piece in pieces:
+            if design is None or not (has_rows() or isinstance(piece.x, Column)):
+                design, chunk = first_chunk(piece, self.formula, self.drop_missing, self.basis)
+            else:
+                design, chunk = design.learn(piece, self.drop_missing)
+            yield design, without_unkeyed_rows(chunk, piece), piece
+
+    def feed(self, sink: FirstSink, pieces: Iterator[Piece]) -> None:
+        for learned in self.learn(pieces, sink.has_rows, sink.design):
+            sink.add(*learned)
+
+
+class _Tallying:
+    def __init__(self, threads: int, tally: Tally | None = None) -> None:
+        self._threads, self._tally = threads, tally
+
+    @property
+    def design(self) -> Design | None:
+        return self._tally.design if self._tally else None
+
+    def has_rows(self) -> bool:
+        return bool(self._tally and self._tally.sums.rows)
+
+    def add(self, design: Design, chunk: Chunk, piece: Piece) -> None:
+        tally = self._tally
+        sums, skipped = None, tally.dropped if tally else 0
+        if tally and tally.sums.rows:
+            sums = tally.sums if design is tally.design else design.adopt(tally.sums, tally.design)
+            skipped = tally.skipped
+        try:
+            self._tally = Tally(design, accumulate(sums, chunk, self._threads), skipped)
+        except _core.DataFault as fault:
+            raise explain(fault, design.describe, piece.start, piece.origin) from None
+
+    def sums(self) -> Tally | None:
+        return self._tally
+
+    def absorb(self, sums: Tally | None) -> None:
+        self._tally = self._tally.merged(sums) if self._tally and sums else self._tally or sums
 
 
 class Inputs:
@@ -58,54 +123,47 @@ class Inputs:
             return None
         return parse(self._text, self.source.reader.names(), self.source.named.values())
 
+    def _learner(self) -> _Learner:
+        formula = self.formula and settle_formula(self.formula, self.source, self.threads)
+        basis = self._basis and settle_basis(self._basis, self.source, self.threads)
+        return _Learner(formula, basis, self.drop_missing)
+
     def learn(
-        self, has_rows: Callable[[], bool], design: Design | None = None, sparse: bool = False
+        self, has_rows: Callable[[], bool], sparse: bool = False
     ) -> Iterator[tuple[Design, Chunk, Piece]]:
-        """The first pass: each piece, encoded, with the design that covers the rows so far.
+        """The first pass, in order: each piece, encoded, with the design of the rows so far.
 
         Columns that are all missing do not show their type, so until `has_rows()` the design begins
         afresh with each table. `sparse` says that the caller takes a sparse X as it is.
         """
-        formula = self.formula and settle_formula(self.formula, self.source, self.threads)
-        basis = self._basis and settle_basis(self._basis, self.source, self.threads)
-        for piece in self._pieces(formula, basis, sparse):
-            if design is None or not (has_rows() or isinstance(piece.x, Column)):
-                design, chunk = first_chunk(piece, formula, self.drop_missing, basis)
-            else:
-                design, chunk = design.learn(piece, self.drop_missing)
-            yield design, without_unkeyed_rows(chunk, piece), piece
+        learner = self._learner()
+        request = self._request(learner.formula, learner.basis, sparse)
+        return learner.learn(self.source.pieces(request), has_rows, None)
+
+    def fold(
+        self, start: Callable[[], _Sink], sink: _Sink | None = None, numbered: bool = False
+    ) -> _Sink:
+        """The first pass, wherever the rows are. A sparse X comes as it is. See `Source.fold`."""
+        learner = self._learner()
+        request = self._request(learner.formula, learner.basis, True)._replace(numbered=numbered)
+        return self.source.fold(request, start, learner.feed, sink)
 
     def again(self, design: Design, sparse: bool = False) -> Iterator[Piece]:
-        return self._pieces(design.formula if self._text else None, design.basis, sparse)
+        return self.source.pieces(self.later_request(design, sparse))
 
-    def _pieces(
-        self, formula: Formula | None, basis: Basis | None, sparse: bool
-    ) -> Iterator[Piece]:
+    def later_request(self, design: Design, sparse: bool = False) -> Request:
+        return self._request(design.formula if self._text else None, design.basis, sparse)
+
+    def _request(self, formula: Formula | None, basis: Basis | None, sparse: bool) -> Request:
         request = request_for(formula, with_targets=True, threads=self.threads)
         computes = request.computes or bool(basis and basis._computes)
-        return self.source.pieces(request._replace(computes=computes, sparse=sparse and not basis))
+        return request._replace(computes=computes, sparse=sparse and not basis)
 
     def tally(self, so_far: Tally | None = None) -> Tally | None:
         """The moments of these rows and those so far. None if there was no chunk at all."""
         if so_far:
             self._check_continues(so_far.design)
-        tally = so_far
-
-        def has_rows() -> bool:
-            return bool(tally and tally.sums.rows)
-
-        for design, chunk, piece in self.learn(has_rows, so_far and so_far.design, sparse=True):
-            sums, skipped = None, tally.dropped if tally else 0
-            if tally and has_rows():
-                sums = (
-                    tally.sums if design is tally.design else design.adopt(tally.sums, tally.design)
-                )
-                skipped = tally.skipped
-            try:
-                tally = Tally(design, accumulate(sums, chunk, self.threads), skipped)
-            except _core.DataFault as fault:
-                raise explain(fault, design.describe, piece.start, piece.origin) from None
-        return tally
+        return self.fold(partial(_Tallying, self.threads), _Tallying(self.threads, so_far)).sums()
 
     def _check_continues(self, design: Design) -> None:
         earlier = design.formula if design.formula and design.formula.targets else None

@@ -22,6 +22,7 @@ _PURPOSE = "Placing a spline's knots, unless you give both the knots and the bou
 def settle_basis(basis: Basis, source: Source, threads: int) -> Basis:
     if not basis._needs_quantiles:
         return basis
+    source.require_one_place(_PURPOSE)
     source.require_replayable(_PURPOSE)
 
     def read() -> Iterator[list[Doubles]]:
@@ -38,6 +39,7 @@ def settle_basis(basis: Basis, source: Source, threads: int) -> Basis:
 def settle_formula(formula: Formula, source: Source, threads: int) -> Formula:
     if not formula.needs_knots:
         return formula
+    source.require_one_place(_PURPOSE)
     source.require_replayable(_PURPOSE)
 
     def read(name: str) -> Iterator[list[Doubles]]:

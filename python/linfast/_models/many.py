@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,19 +11,18 @@ from linfast import _core
 from linfast._data.chunk import Chunk, Column
 from linfast._design.base import Piece, explain
 from linfast._models.inputs import Inputs, model_columns, require_rows
-from linfast._models.replay import Replay
+from linfast._models.replay import LaterSink, Replay
 from linfast._results.many import Model
 
-Sink = TypeVar("Sink")
+_Sink = TypeVar("_Sink", bound=LaterSink)
 
 
 def read_rows(
-    inputs: Inputs,
-    intercept: bool,
-    start: Callable[[int, int], Sink],
-    add: Callable[[Sink, Chunk, Piece], None],
-) -> tuple[Model, Sink]:
+    inputs: Inputs, intercept: bool, start: Callable[[int, int], _Sink]
+) -> tuple[Model, _Sink]:
     """Adds each chunk to the sink that `start(predictors, targets)` makes."""
+    if inputs.source.is_partitioned:
+        return _read_after_survey(inputs, intercept, start)
     first = None
     learned = inputs.learn(lambda: bool(first and first[2].rows))
     for first in learned:
@@ -31,24 +31,29 @@ def read_rows(
     if first is None:
         raise ValueError("There are no rows to fit: the data is empty.")
     design, chunk, piece = first
-    # Every fit has the same columns, so a first pass must find all the levels of any category.
-    surveyed = bool(chunk.terms) or (inputs.source.reader.replayable and _hides_types(piece, chunk))
-    if surveyed:
+    if chunk.terms or (inputs.source.reader.replayable and _hides_types(piece, chunk)):
         inputs.source.require_replayable("With a category among its predictors, this fit")
-        design, sums, _ = require_rows(inputs.tally())
-    else:
-        sums = _core.accumulate(None, Chunk(0, _no_rows(chunk.x), _no_rows(chunk.y), None, True), 1)
+        return _read_after_survey(inputs, intercept, start)
 
+    sums = _core.accumulate(None, Chunk(0, _no_rows(chunk.x), _no_rows(chunk.y), None, True), 1)
     intercept, coding, sums = model_columns(design, sums, intercept)
     sink = start(sums.predictors, sums.targets)
-    if surveyed:
-        learned = ((design, *encoded) for encoded in Replay(inputs, design, coding))
-    for latest, chunk, piece in itertools.chain([] if surveyed else [first], learned):
+    for design, chunk, piece in itertools.chain([first], learned):
         try:
-            add(sink, chunk._replace(layout=coding.layout), piece)
+            sink.add(chunk._replace(layout=coding.layout), piece)
         except _core.DataFault as fault:
-            raise explain(fault, latest.describe, piece.start, piece.origin) from None
-    return Model(latest, coding, intercept), sink
+            raise explain(fault, design.describe, piece.start, piece.origin) from None
+    return Model(design, coding, intercept), sink
+
+
+def _read_after_survey(
+    inputs: Inputs, intercept: bool, start: Callable[[int, int], _Sink]
+) -> tuple[Model, _Sink]:
+    """Every fit has the same columns, so a first pass must find all the levels of any category."""
+    design, sums, _ = require_rows(inputs.tally())
+    intercept, coding, sums = model_columns(design, sums, intercept)
+    sink = Replay(inputs, design, coding).fold(partial(start, sums.predictors, sums.targets))
+    return Model(design, coding, intercept), sink
 
 
 def _hides_types(piece: Piece, chunk: Chunk) -> bool:

@@ -1,7 +1,8 @@
 """The passes over the data that follow the first."""
 
+import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from linfast import _core
 from linfast._basis.expanded import Expanded
@@ -14,6 +15,41 @@ from linfast._models.inputs import Inputs
 _MOST_KEPT_BYTES = 1 << 26
 
 
+class LaterSink(Protocol):
+    def add(self, chunk: Chunk, piece: Piece, /) -> None:
+        """May raise `_core.DataFault`."""
+
+
+_Sink = TypeVar("_Sink", bound=LaterSink)
+
+
+class _Encoder(NamedTuple):
+    design: Design
+    coding: Coding
+
+    def encode(self, piece: Piece) -> Chunk:
+        chunk = self.design.encode(piece, self.coding, with_targets=True, unseen="nan")
+        chunk = without_unkeyed_rows(chunk, piece)
+        if "offset" not in piece.keys:
+            return chunk
+        return chunk._replace(y=(*chunk.y, as_numbers(piece.keys["offset"], "offset", piece.start)))
+
+    def feed(self, sink: LaterSink, pieces: Iterator[Piece]) -> None:
+        for piece in pieces:
+            self.add(sink, self.encode(piece), piece)
+
+    def add(self, sink: LaterSink, chunk: Chunk, piece: Piece) -> None:
+        try:
+            sink.add(chunk, piece)
+        except _core.DataFault as fault:
+            offset = width_of(chunk.x) + 1 if "offset" in piece.keys else math.inf
+
+            def describe(j: int) -> tuple[str, str]:
+                return ("offset", "") if j == offset else self.design.describe(j - (j > offset))
+
+            raise explain(fault, describe, piece.start, piece.origin) from None
+
+
 class Replay:
     """The rows as a fitted model takes them. An offset follows y, as a second target.
 
@@ -21,42 +57,31 @@ class Replay:
     """
 
     def __init__(self, inputs: Inputs, design: Design, coding: Coding, keep: bool = False) -> None:
-        self._inputs, self._design, self._coding = inputs, design, coding
+        self._source, self._request = inputs.source, inputs.later_request(design)
+        self._encoder = _Encoder(design, coding)
         self._keeps = keep and inputs.source.reader.rows is not None
         self._kept: list[tuple[Chunk, Piece]] | None = None
 
-    def __iter__(self) -> Iterator[tuple[Chunk, Piece]]:
-        if self._kept is not None:
-            yield from self._kept
-            return
+    def fold(self, start: Callable[[], _Sink]) -> _Sink:
+        """One pass. See `Source.fold`."""
+        if not self._keeps:
+            return self._source.fold(self._request, start, self._encoder.feed)
+        sink = start()
+        for chunk, piece in self._keeping() if self._kept is None else self._kept:
+            self._encoder.add(sink, chunk, piece)
+        return sink
+
+    def _keeping(self) -> Iterator[tuple[Chunk, Piece]]:
         kept: list[tuple[Chunk, Piece]] = []
         size = 0
-        for piece in self._inputs.again(self._design):
-            chunk = self._encode(piece)
+        for piece in self._source.pieces(self._request):
+            chunk = self._encoder.encode(piece)
             if self._keeps:
                 size += _bytes_of(chunk)
                 self._keeps = not kept or size <= _MOST_KEPT_BYTES  # one piece is held anyway
                 kept = [*kept, (chunk, piece)] if self._keeps else []
             yield chunk, piece
-        if self._keeps:
-            self._kept = kept
-
-    def _encode(self, piece: Piece) -> Chunk:
-        chunk = self._design.encode(piece, self._coding, with_targets=True, unseen="nan")
-        chunk = without_unkeyed_rows(chunk, piece)
-        if "offset" not in piece.keys:
-            return chunk
-        return chunk._replace(y=(*chunk.y, as_numbers(piece.keys["offset"], "offset", piece.start)))
-
-    def explain(self, fault: _core.DataFault, chunk: Chunk, piece: Piece) -> ValueError:
-        describe: Callable[[int], tuple[str, str]] = self._design.describe
-        if "offset" in piece.keys:
-            place = width_of(chunk.x) + 1
-
-            def describe(j: int) -> tuple[str, str]:
-                return ("offset", "") if j == place else self._design.describe(j - (j > place))
-
-        return explain(fault, describe, piece.start, piece.origin)
+        self._kept = kept
 
 
 def _bytes_of(chunk: Chunk) -> int:

@@ -1,13 +1,17 @@
 """Robust standard errors, from one more pass over the data."""
 
 import math
+from functools import partial
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from linfast import _core
-from linfast._data.keys import KeyNumbering, pair_codes
-from linfast._data.tables import as_table
+from linfast._data.chunk import Chunk
+from linfast._data.keys import GroupNumbering
+from linfast._data.tables import as_table, is_instance
+from linfast._design.base import Piece
 from linfast._errors import check_choice, check_count
 from linfast._models.inputs import Inputs
 from linfast._models.replay import Replay, require_same_rows
@@ -41,7 +45,7 @@ def choose_errors(vcov: str, cluster: Any, lags: int | None) -> RobustChoice | N
 
 
 def _cluster_ways(cluster: Any) -> list[Any]:
-    if as_table(cluster):
+    if as_table(cluster) or is_instance(cluster, "dask.dataframe", "DataFrame"):
         return [
             cluster[name]
             for name in getattr(cluster, "column_names", getattr(cluster, "columns", cluster))
@@ -66,35 +70,16 @@ def estimate_errors(
     """A generalised linear model also gives the rows that it was fitted to, and its family."""
     if choice.lags >= fit.n:
         raise ValueError(f"lags must be less than the {fit.n:,} rows, not {choice.lags:,}.")
+    if choice.vcov == "HAC":
+        inputs.source.require_one_place("vcov='HAC'")
     scales = np.where(fit._sigma > 0, fit._sigma, 1.0)
-    bread = fit._inverse.covariance
-    targets = [
-        _core.SandwichFit(fit._model, t, bread, scale, family) for t, scale in enumerate(scales)
-    ]
-    # Two-way errors are those of each way, less those of their intersection.
-    signs = (1, 1, -1) if len(choice.keys) == 2 else (1,)
-    numberings = [KeyNumbering() for _ in signs] if choice.keys else []
-    estimators = [[_estimator(choice, target) for _ in signs] for target in targets]
-
-    rows = rows or Replay(inputs, fit._design, fit._coding)
-    for chunk, piece in rows:
-        codes = [
-            numbering.number(piece.keys[way])
-            for numbering, way in zip(numberings, choice.keys, strict=False)
-        ]
-        if len(codes) == 2:
-            codes.append(numberings[2].number(pair_codes(*codes)))
-        for of_target in estimators:
-            for way, estimator in enumerate(of_target):
-                try:
-                    estimator.add(
-                        chunk,
-                        codes[way] if codes else None,
-                        len(numberings[way]) if codes else 0,
-                        inputs.threads,
-                    )
-                except _core.DataFault as fault:
-                    raise rows.explain(fault, chunk, piece) from None
+    start = partial(
+        _Scores,
+        choice._replace(keys=dict.fromkeys(choice.keys)),
+        [(fit._model, t, fit._inverse.covariance, s, family) for t, s in enumerate(scales)],
+        inputs.threads,
+    )
+    estimators = (rows or Replay(inputs, fit._design, fit._coding)).fold(start).estimators
     require_same_rows(fit.n, estimators[0][0].rows, "Robust errors need")
 
     parts = [
@@ -107,7 +92,7 @@ def estimate_errors(
         )
     factors = [
         sign * _correction(choice, fit, count)
-        for sign, count in zip(signs, counts or [0], strict=True)
+        for sign, count in zip(_signs(choice), counts or [0], strict=True)
     ]
     covariances = [_core.Covariance.combine(of_target, factors) for of_target in parts]
     if counts:
@@ -124,6 +109,39 @@ def estimate_errors(
         else f"robust ({choice.vcov})"
     )
     return Errors(label, covariances, fit.df_resid)
+
+
+def _signs(choice: RobustChoice) -> tuple[int, ...]:
+    """Two-way errors are those of each way, less those of their intersection."""
+    return (1, 1, -1) if len(choice.keys) == 2 else (1,)
+
+
+class _Scores:
+    """An estimator for each target and each way of clustering."""
+
+    def __init__(self, choice: RobustChoice, targets: list[Any], threads: int) -> None:
+        self._ways, self._threads = list(choice.keys), threads
+        self._numbering = GroupNumbering(len(self._ways))
+        self.estimators = [
+            [_estimator(choice, _core.SandwichFit(*target)) for _ in _signs(choice)]
+            for target in targets
+        ]
+
+    def add(self, chunk: Chunk, piece: Piece) -> None:
+        codes = self._numbering.number_each([piece.keys[way] for way in self._ways])
+        for of_target in self.estimators:
+            for estimator, own, count in zip_longest(of_target, codes, self._numbering.counts):
+                estimator.add(chunk, own, count or 0, self._threads)
+
+    def sums(self) -> tuple[GroupNumbering, list[list[Any]]]:
+        return self._numbering, [[e.sums() for e in of_target] for of_target in self.estimators]
+
+    def absorb(self, sums: tuple[GroupNumbering, list[list[Any]]]) -> None:
+        codes = self._numbering.absorb(sums[0]) or [np.zeros(0, np.int32)]
+        counts = self._numbering.counts or [0]
+        for ours, theirs in zip(self.estimators, sums[1], strict=True):
+            for estimator, part, own, count in zip(ours, theirs, codes, counts, strict=True):
+                estimator.absorb(part, own, count)
 
 
 def _estimator(choice: RobustChoice, fit: _core.SandwichFit) -> _core.Sandwich:

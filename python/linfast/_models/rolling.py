@@ -1,5 +1,6 @@
 """Least squares for the window that ends at each row."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,15 +56,10 @@ def rolling(
     columns = {} if by is None else key_columns(by, isinstance(X, str))
     keys = dict(zip(key_arguments(list(columns)), columns.values(), strict=True))
     inputs = Inputs(X, y, weights, missing, count, progress, {**keys, "on": on})
-    placing = _Placing(list(keys))
-
-    def add(rows: _core.Rolling, chunk: Chunk, piece: Piece) -> None:
-        if placing.add(piece):  # a span of the wrong kind is refused before the long read
-            for length in filter(None, (span, decay)):
-                length.in_units_of(placing.times[-1][1])
-        rows.add(chunk, count)
-
-    model, rows = read_rows(inputs, intercept, _core.Rolling, add)
+    inputs.source.require_one_place("rolling")
+    start = partial(_Rows, list(keys), list(filter(None, (span, decay))), count)
+    model, placing = read_rows(inputs, intercept, start)
+    rows = placing.values
     times = joined_times(placing.times)
     if on is not None and times is None:  # no row has a time, and so none has a window
         span = decay = None
@@ -103,18 +99,24 @@ def _check_spans(
     return span, decay
 
 
-class _Placing:
-    """Collects the group and the time of each row."""
+class _Rows:
+    """Collects the values, the group and the time of each row."""
 
-    def __init__(self, keys: list[str]) -> None:
+    def __init__(
+        self, keys: list[str], spans: list[Span], threads: int, predictors: int, targets: int
+    ) -> None:
         self._keys, self._numbering = keys, GroupNumbering(len(keys))
+        self._spans, self._threads = spans, threads
         self._codes: list[Codes] = []
+        self.values = _core.Rolling(predictors, targets)
         self.times: list[tuple[int, Array | None]] = []
 
-    def add(self, piece: Piece) -> bool:
-        """Says whether the piece has any times."""
-        if not piece.keys:
-            return False
+    def add(self, chunk: Chunk, piece: Piece) -> None:
+        if piece.keys:
+            self._place(piece)
+        self.values.add(chunk, self._threads)
+
+    def _place(self, piece: Piece) -> None:
         codes = (
             self._numbering.number([piece.keys[argument] for argument in self._keys])
             if self._keys
@@ -122,11 +124,14 @@ class _Placing:
         )
         self._codes.append(codes)
         if (on := piece.keys.get("on")) is None:
-            return False
+            return
         if (missing := on.missing()) is not None:
             codes[missing] = -1
-        self.times.append((piece.rows, copy_of_times(on, piece.start, piece.origin)))
-        return self.times[-1][1] is not None
+        times = copy_of_times(on, piece.start, piece.origin)
+        self.times.append((piece.rows, times))
+        if times is not None:  # a span of the wrong kind is refused before the long read
+            for span in self._spans:
+                span.in_units_of(times)
 
     def codes(self) -> tuple[Codes | None, int]:
         """And the number of groups."""

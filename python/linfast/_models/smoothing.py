@@ -20,6 +20,7 @@ def read_rows(
     most_columns: int,
 ) -> Design:
     """One pass over the data, which must have a row that counts."""
+    inputs.source.require_one_place(model)
     design, seen = None, 0
     for design, chunk, piece in inputs.learn(lambda: bool(rows.rows)):
         if not rows.rows:

@@ -15,6 +15,7 @@ from linfast._errors import check_choice, fault_error, listed
 from linfast._results import distributions
 from linfast._results.hypotheses import WaldTest
 from linfast._results.inference import InferentialFit, Inverse, ratio
+from linfast._results.lazy import lazy_on_partitions
 from linfast._results.summary import Summary, summarise_generalized
 
 FAMILIES = _core.Family.__members__
@@ -122,6 +123,7 @@ class GeneralizedFit(InferentialFit, kind="generalized linear"):
 
     # Using it.
 
+    @lazy_on_partitions("prediction")
     def predict(
         self,
         X: Any,
@@ -144,6 +146,7 @@ class GeneralizedFit(InferentialFit, kind="generalized linear"):
 
         return self._collect(self._map_predictors(finish, X, None, False, offset, unseen, count))
 
+    @lazy_on_partitions("low", "high")
     def predict_interval(
         self,
         X: Any,
@@ -171,6 +174,7 @@ class GeneralizedFit(InferentialFit, kind="generalized linear"):
         parts = list(self._map_predictors(bounds, X, None, False, offset, unseen, count))
         return self._collect(part[0] for part in parts), self._collect(part[1] for part in parts)
 
+    @lazy_on_partitions("residual")
     def residuals(
         self,
         X: Any,

@@ -9,12 +9,14 @@ from linfast import _core
 from linfast._data.chunk import Array, Codes, Column, Doubles
 from linfast._data.keys import GroupNumbering, key_arguments, key_columns
 from linfast._data.values import Labels, Values, as_labels, as_level
-from linfast._design.base import Piece, explain
+from linfast._design.base import Design, Piece, explain
 from linfast._errors import check_choice, listed
+from linfast._results.lazy import lazy_on_partitions
 from linfast._results.linear import frozen
 from linfast._results.many import Fits, ManyFits, Model, labels_state, restore_labels
 from linfast._settings import check_threads
-from linfast._sources.source import open_new_data, request_for
+from linfast._sources.opening import open_new_data
+from linfast._sources.source import request_for
 
 
 class GroupedFit(ManyFits, kind="grouped"):
@@ -37,6 +39,10 @@ class GroupedFit(ManyFits, kind="grouped"):
         super().__init__(model, fits, n_dropped)
         vars(self).update(_keys=keys, _named=named, _threads=threads)
 
+    @property
+    def _design(self) -> Design:
+        return self._model.design
+
     @cached_property
     def keys(self) -> Array:
         """Each group's label. With several keys, a structured array with a field for each."""
@@ -51,6 +57,7 @@ class GroupedFit(ManyFits, kind="grouped"):
         levels = [pandas.Index(v, name=name, tupleize_cols=False) for name, v in self._keys.items()]
         return levels[0] if len(levels) == 1 else pandas.MultiIndex.from_arrays(levels)
 
+    @lazy_on_partitions("prediction")
     def predict(
         self, X: Any, *, by: Any = None, unseen: str = "raise", threads: int | None = None
     ) -> Doubles:

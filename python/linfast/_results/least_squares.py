@@ -12,6 +12,7 @@ from linfast._design.base import Coding, Design, Piece
 from linfast._errors import check_choice
 from linfast._results import distributions
 from linfast._results.inference import InferentialFit, Inverse, ratio
+from linfast._results.lazy import lazy_on_partitions
 from linfast._results.summary import Summary, summarise
 
 
@@ -126,6 +127,7 @@ class LeastSquaresFit(InferentialFit, kind="least squares"):
 
     # Using it.
 
+    @lazy_on_partitions("low", "high")
     def predict_interval(
         self,
         X: Any,

@@ -13,9 +13,11 @@ from linfast._design.base import Coding, Design, Piece, explain
 from linfast._design.numeric import NumericDesign
 from linfast._design.tally import restore_design
 from linfast._errors import check_choice
+from linfast._results.lazy import lazy_on_partitions
 from linfast._results.storage import Storable
 from linfast._settings import check_threads
-from linfast._sources.source import open_new_data, request_for
+from linfast._sources.opening import open_new_data
+from linfast._sources.source import request_for
 
 
 def frozen(array: Array) -> Doubles:
@@ -82,6 +84,7 @@ class LinearFit(Storable):
         design = self._design
         return design.basis or (design.formula and design.formula.bases) or None
 
+    @lazy_on_partitions("prediction")
     def predict(self, X: Any, *, unseen: str = "raise", threads: int | None = None) -> Doubles:
         """The fitted value of each row, or NaN if the row has a missing value.
 
@@ -108,6 +111,7 @@ class LinearFit(Storable):
             )
         )
 
+    @lazy_on_partitions("residual")
     def residuals(
         self, X: Any, y: Any = None, *, unseen: str = "raise", threads: int | None = None
     ) -> Doubles:

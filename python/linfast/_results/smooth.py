@@ -15,12 +15,14 @@ from linfast._design.tally import restore_design
 from linfast._design.terms import TermDesign
 from linfast._errors import check_choice
 from linfast._results.distributions import critical_value
+from linfast._results.lazy import lazy_on_partitions
 from linfast._results.linear import frozen
 from linfast._results.plots import _axes
 from linfast._results.storage import Storable
 from linfast._results.summary import printable
 from linfast._settings import check_threads
-from linfast._sources.source import open_new_data, request_for
+from linfast._sources.opening import open_new_data
+from linfast._sources.source import request_for
 
 KERNELS = ("gaussian", "tricube", "epanechnikov", "uniform")  # in the core's order
 _CURVE_POINTS, _GRID_POINTS = 1000, 120
@@ -99,10 +101,12 @@ class SmoothFit(Storable):
         """The standard deviation of the noise in a row of weight one."""
         return self._noise.sigma
 
+    @lazy_on_partitions("prediction")
     def predict(self, X: Any, *, threads: int | None = None) -> Doubles:
         """The fitted value of each row; NaN if it has a missing value, or the fit is undefined."""
         return self._joined([found[0] for found, _ in self._evaluate(X, False, None, threads)])
 
+    @lazy_on_partitions("low", "high")
     def predict_interval(
         self,
         X: Any,

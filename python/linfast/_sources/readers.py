@@ -26,6 +26,7 @@ class Request(NamedTuple):
     threads: int = 0
     every_row: bool = False  # its output must line up with the rows, blank ones included
     sparse: bool = False  # it takes a sparse X as it is, not written out a few rows at a time
+    numbered: bool = False  # it needs each piece's position
 
 
 class Part(NamedTuple):

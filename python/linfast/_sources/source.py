@@ -1,10 +1,7 @@
-"""The one way in for data: any container becomes a stream of pieces."""
+"""Any container as a stream of pieces, and a pass over them."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Protocol, TypeVar
 
 from linfast._data.chunk import Column
 from linfast._data.sparse import Sparse, as_sparse
@@ -13,21 +10,15 @@ from linfast._data.tables import (
     Table,
     as_table,
     check_indexes,
-    is_instance,
     series_name,
     to_values,
 )
 from linfast._data.values import Values, as_numbers
 from linfast._design.base import Piece, Targets
 from linfast._formula.formula import Formula
-from linfast._sources.csv import CSV
-from linfast._sources.files import FileReader
 from linfast._sources.progress import with_progress
 from linfast._sources.readers import (
-    ArrowStreamReader,
     Part,
-    PartsReader,
-    PolarsLazyReader,
     Reader,
     Request,
 )
@@ -38,8 +29,24 @@ _ARRAY_PIECE_VALUES = 1 << 29
 _NUMERIC = ("weights", "offset", "on")  # other arguments with a value a row are labels
 
 
+class Mergeable(Protocol):
+    """What a pass over partitions adds its rows to. One that absorbs sums gets no rows itself."""
+
+    def sums(self) -> Any:
+        """All that must travel from a worker. It can be pickled."""
+
+    def absorb(self, sums: Any, /) -> None:
+        """Takes in the sums of the rows that follow."""
+
+
+Sink = TypeVar("Sink")
+
+
 class Source:
     """A reader's rows, joined with the arguments that have a value for each row."""
+
+    is_partitioned = False
+    first_row = 0  # the number of rows before these, if they are one partition of the data
 
     def __init__(self, reader: Reader, per_row: Mapping[str, Any], progress: bool | None) -> None:
         self.reader, self._progress = reader, progress
@@ -68,14 +75,37 @@ class Source:
                 " afresh."
             )
 
+    def require_one_place(self, purpose: str) -> None:
+        """For work that needs `pieces`, because it cannot be done by `fold`."""
+
+    def fold(
+        self,
+        request: Request,
+        start: Callable[[], Sink],
+        feed: Callable[[Sink, Iterator[Piece]], None],
+        sink: Sink | None = None,
+    ) -> Sink:
+        """One pass, which adds all the rows to `sink`, or else to a new one from `start`.
+
+        Both functions may be sent to workers, so they must not refer to the data, and the sink must
+        be `Mergeable` unless `require_one_place` has been called.
+        """
+        sink = start() if sink is None else sink
+        feed(sink, self.pieces(request))
+        return sink
+
     def pieces(self, request: Request) -> Iterator[Piece]:
-        if self.named and request.columns is not None:
-            keys = [name for argument, name in self.named.items() if argument not in _NUMERIC]
-            columns = list(dict.fromkeys([*request.columns, *self.named.values()]))
-            request = request._replace(
-                columns=columns, labels=request.labels | (set(keys) - set(request.columns))
-            )
-        return with_progress(self._pieces(request), self.reader.rows, self._progress)
+        return with_progress(self._pieces(self._widen(request)), self.reader.rows, self._progress)
+
+    def _widen(self, request: Request) -> Request:
+        """Asks also for the columns that arguments name."""
+        if not self.named or request.columns is None:
+            return request
+        keys = [name for argument, name in self.named.items() if argument not in _NUMERIC]
+        columns = list(dict.fromkeys([*request.columns, *self.named.values()]))
+        return request._replace(
+            columns=columns, labels=request.labels | (set(keys) - set(request.columns))
+        )
 
     def _pieces(self, request: Request) -> Iterator[Piece]:
         done = 0
@@ -90,7 +120,7 @@ class Source:
                 if self._arrays or self.named:
                     self._check_lengths(done + x.rows, more=True)
                     piece = self._attach(piece, done)
-                yield piece
+                yield piece._replace(position=self.first_row + done) if request.numbered else piece
                 start, done = stop, done + x.rows
         self._check_lengths(done)
 
@@ -186,106 +216,3 @@ def request_for(formula: Formula | None, with_targets: bool, threads: int) -> Re
     if formula is None:
         return Request(threads=threads)
     return Request(formula.columns(with_targets), formula.computes, formula.label_columns, threads)
-
-
-def _is_path(data: Any) -> bool:
-    return isinstance(data, str | os.PathLike | CSV)
-
-
-def open_tables(data: Any) -> Reader | None:
-    """A reader of named columns, or None if the data is not of such a kind."""
-    if (table := as_table(data)) is not None:
-        return PartsReader([Part(table)], table.rows)
-    if _is_path(data):
-        return FileReader([data])
-    if isinstance(data, list | tuple) and data and all(map(_is_path, data)):
-        return FileReader(data)
-    if is_instance(data, "polars", "LazyFrame"):
-        return PolarsLazyReader(data)
-    if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "__array__"):
-        return ArrowStreamReader(data)
-    if isinstance(data, Iterable) and not hasattr(data, "__array__") and not hasattr(data, "shape"):
-        return (
-            None
-            if isinstance(data, Sequence) and not (data and as_table(data[0]))
-            else PartsReader(_Frames(data), None, data)
-        )
-    return None
-
-
-class _Frames:
-    def __init__(self, frames: Iterable[Any]) -> None:
-        self._frames = frames
-
-    def __iter__(self) -> Iterator[Part]:
-        for number, frame in enumerate(self._frames):
-            table = as_table(frame)
-            if table is None and not isinstance(frame, np.ndarray):
-                raise TypeError(
-                    f"Chunk {number} is a {type(frame).__name__}, but must be a frame or a dict of"
-                    " arrays."
-                )
-            yield Part(table or frame, origin=f" of chunk {number}")
-
-
-class _Chunks:
-    def __init__(self, chunks: Iterable[Any]) -> None:
-        self._chunks = chunks
-
-    def __iter__(self) -> Iterator[Part]:
-        for number, chunk in enumerate(self._chunks):
-            if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3) or chunk[1] is None:
-                raise TypeError(
-                    "Without y, each item must be a chunk (X, y) or (X, y, weights), but item"
-                    f" {number} is not."
-                )
-            yield Part(*chunk)._replace(origin=f" of chunk {number}")
-
-
-def open_formula_data(data: Any, per_row: Mapping[str, Any], progress: bool | None) -> Source:
-    if (reader := open_tables(data)) is None:
-        raise TypeError(
-            "A formula needs named columns: a frame, a dict of arrays, an Arrow stream, an"
-            " iterable of frames, or the path of a Parquet, Arrow or CSV file. The data is"
-            f" {'missing' if data is None else f'a {type(data).__name__}'}."
-        )
-    check_indexes({"the data": data, **per_row})
-    return Source(reader, per_row, progress)
-
-
-def open_pair(x: Any, y: Any, per_row: Mapping[str, Any], progress: bool | None) -> Source:
-    """X and y, or chunks of them if there is no y."""
-    if y is not None:
-        if _is_path(y):
-            raise TypeError(
-                "y is text. To name columns or read a file, pass a formula first: ('y ~ a + b',"
-                " data)."
-            )
-        check_indexes({"X": x, "y": y, **per_row})
-        return Source(
-            PartsReader(
-                [Part(x, y)],
-                x.shape[0]
-                if hasattr(x, "shape") and len(x.shape) and hasattr(x, "__len__")
-                else None,
-            ),
-            per_row,
-            progress,
-        )
-    if hasattr(x, "shape") or as_table(x) or not isinstance(x, Iterable):
-        raise TypeError(
-            "y is missing. Pass (X, y), an iterable of (X, y) chunks, or a formula and its data."
-        )
-    return Source(PartsReader(_Chunks(x), None, x), per_row, progress)
-
-
-class _NewData(Source):
-    def pieces(self, request: Request) -> Iterator[Piece]:
-        return super().pieces(request._replace(every_row=True))
-
-
-def open_new_data(x: Any, y: Any, per_row: Mapping[str, Any]) -> Source:
-    """Rows to predict for. Files and streams serve as X."""
-    check_indexes({"X": x, "y": y, **per_row})
-    reader = open_tables(x) if y is None else None
-    return _NewData(reader or PartsReader([Part(x, y)], None), per_row, None)
