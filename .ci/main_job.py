@@ -1,4 +1,4 @@
-"""Run under an emulator: linfast must choose the given instruction set, and fit correctly on it."""
+"""An installed linfast must fit correctly, on the instruction set given as an argument, if any."""
 
 import sys
 
@@ -6,7 +6,7 @@ import numpy as np
 
 import linfast as lf
 
-assert lf.info()["isa"] == sys.argv[1], lf.info()
+assert sys.argv[1:] in ([], [lf.info()["isa"]]), lf.info()
 rng = np.random.default_rng(0)
 X = rng.integers(-50, 50, (3000, 12)).repeat(2, axis=0).astype(float)
 for noise in (0, 40):  # extended and plain sums; opposite noise on equal rows cancels
@@ -14,4 +14,5 @@ for noise in (0, 40):  # extended and plain sums; opposite noise on equal rows c
     fit = lf.ols(X, y, vcov="HC3")
     assert np.allclose(fit.coef, [7, *range(12)], rtol=0, atol=1e-11), fit.coef
     assert np.allclose(abs(fit.residuals(X, y)), noise, rtol=0, atol=1e-9)
-print(f"{sys.argv[1]}: fits")
+    assert noise == 0 or fit.pvalues[-1] < 1e-9
+print(f"fits on {lf.info()['isa']}, with Python {sys.version.split()[0]} and NumPy {np.__version__}")
