@@ -254,6 +254,9 @@ def test_predictions_follow_the_attributes(rng):
     mine = ours.LogisticRegression().fit(X, y)
     mine.coef_, mine.intercept_ = np.ones((1, 6)), np.array([2.0])
     assert_allclose(mine.sparsify().decision_function(X), X.sum(axis=1) + 2)
+    mine.coef_ = np.ones((1, 5))
+    with pytest.raises(ValueError, match="coef_ has 5"):
+        mine.predict(X)
 
 
 @pytest.mark.parametrize("n", [1, 20])

@@ -128,7 +128,12 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
 
     def _scored(self, model: Any, X: Any, y: Array, weights: Array | None) -> float:
         extra = {} if weights is None else {"sample_weight": weights}
-        return float(get_scorer(self.scoring)(model, X, y, **extra))
+        try:
+            return float(get_scorer(self.scoring)(model, X, y, **extra))
+        except TypeError as error:
+            if extra and "sample_weight" in str(error):
+                raise ValueError(f"scoring={self.scoring!r} takes no sample_weight.") from error
+            raise
 
     def _leave_one_out(self, rows: Rows, alphas: Doubles) -> Doubles:
         solve, (_, y, weights) = leave_one_out(rows, bool(self.fit_intercept)), rows

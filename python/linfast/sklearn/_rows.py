@@ -73,7 +73,9 @@ def _is_plain(data: Any, *ranks: int) -> bool:
 
 def _columns_of(X: Any) -> Columns | None:
     """None unless X is a long pandas or Polars frame of numbers."""
-    if not (hasattr(X, "columns") and hasattr(X, "dtypes") and len(X) >= _LONG_FRAME):
+    if not (hasattr(X, "shape") and hasattr(X, "dtypes") and hasattr(X, "columns")):
+        return None
+    if len(X) < _LONG_FRAME:
         return None
     columns = Columns({f"x{j}": np.asarray(X[name]) for j, name in enumerate(X.columns)})
     return columns if columns and all(_is_plain(each, 1) for each in columns.values()) else None
@@ -157,6 +159,8 @@ def chunk_of(X: Any, y: Array | None = None) -> Chunk:
 def linear_values(X: Any, slopes: Any, intercepts: Any, threads: int | None) -> Doubles:
     """X times the slopes, which have a row a target or one dimension, plus the intercepts."""
     slopes = slopes.toarray() if scipy.sparse.issparse(slopes) else np.asarray(slopes)
+    if slopes.shape[-1] != X.shape[1]:
+        raise ValueError(f"X has {X.shape[1]} features, but coef_ has {slopes.shape[-1]}.")
     pairs = np.zeros((slopes.size, 2)), np.zeros((len(np.atleast_2d(slopes)), 2))
     pairs[0][:, 0], pairs[1][:, 0] = slopes.ravel(), intercepts
     centre = np.zeros(slopes.shape[-1])
