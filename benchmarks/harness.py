@@ -19,17 +19,19 @@ class Result(NamedTuple):
     answer: Any
 
 
-def race(sides: Mapping[str, Side], rounds: int = 3) -> dict[str, Result]:
-    """Each round gives each side a turn of about 50 ms, or of one call if that takes longer."""
+def race(
+    sides: Mapping[str, Side], rounds: int = 3, pause: float = _PAUSE, turn: float = 0.05
+) -> dict[str, Result]:
+    """Each round gives each side `turn` seconds, or one call if that takes longer."""
     results: dict[str, Result] = {}
     for _ in range(rounds):
         for name, side in sides.items():
             best = results[name].seconds if name in results else np.inf
             if _SLOW < best < np.inf:
                 continue
-            time.sleep(_PAUSE)
+            time.sleep(pause)
             spent = 0.0
-            while spent < 0.05:
+            while spent < turn:
                 start = time.perf_counter()
                 answer = side()
                 seconds = time.perf_counter() - start

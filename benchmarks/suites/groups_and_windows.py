@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 import linfast as lf
-from harness import Report, Side, optional
+from harness import Report, Side
+from libraries import polars_coefficients, polars_fits, polars_windows
 
 # Rows, predictors, groups or window, and the least speed-up.
 GROUPED = [
@@ -35,13 +36,6 @@ def make_frame(rows: int, predictors: int) -> tuple[pl.DataFrame, list[str]]:
     return pl.DataFrame({**columns, "y": y}), list(columns)
 
 
-def slopes_of(column: pl.Series, predictors: int) -> Any:
-    """From lists or structs of coefficients, which end with the intercept."""
-    if column.dtype == pl.Struct:
-        return column.struct.unnest().to_numpy()[:, :predictors]
-    return column.list.to_array(predictors + 1).to_numpy()[:, :predictors]
-
-
 def compare_groups(report: Report, rows: int, p: int, groups: int, target: float | None) -> None:
     frame, names = make_frame(rows, p)
     frame = frame.with_columns(g=np.random.default_rng(1).permutation(rows) % groups)
@@ -50,20 +44,14 @@ def compare_groups(report: Report, rows: int, p: int, groups: int, target: float
     def per_group(fit: pl.Expr) -> Side:
         def side() -> Any:
             column = frame.group_by("g").agg(b=fit).sort("g")["b"]
-            return slopes_of(column, p)
+            return polars_coefficients(column, p)
 
         return side
 
-    peers = {}
-    if ds := optional("polars_ds"):
-        peers["polars-ds"] = per_group(ds.lin_reg(*names, target="y", add_bias=True))
-    if ols := optional("polars_ols"):
-        peers["polars-ols"] = per_group(
-            ols.compute_least_squares("y", *names, add_intercept=True, mode="coefficients")
-        )
+    peers = {name: per_group(fit) for name, fit in polars_fits(names).items()}
     report.compare(
         f"{rows:,} x {p}, {groups:,} groups",
-        lambda: lf.grouped(formula, frame, by="g").slopes,
+        lambda: lf.grouped(formula, frame, by="g").coef,
         peers if groups < 1_000_000 else {},  # they take minutes
         tolerance=TOLERANCE,
         target=target,
@@ -76,22 +64,12 @@ def compare_windows(report: Report, rows: int, p: int, window: int, target: floa
     formula, checked = f"y ~ {' + '.join(names)}", slice(window, None, 997)
 
     def per_row(fit: pl.Expr) -> Side:
-        return lambda: slopes_of(frame.select(b=fit)["b"][checked], p)
+        return lambda: polars_coefficients(frame.select(b=fit)["b"][checked], p)
 
-    peers = {}
-    if ds := optional("polars_ds"):
-        fit = ds.rolling_lin_reg(*names, target="y", window_size=window, add_bias=True)
-        peers["polars-ds"] = per_row(fit.struct.field("coeffs"))
-    if ols := optional("polars_ols"):
-        options = ols.RollingKwargs(window_size=window)
-        peers["polars-ols"] = per_row(
-            ols.compute_rolling_least_squares(
-                "y", *names, add_intercept=True, mode="coefficients", rolling_kwargs=options
-            )
-        )
+    peers = {name: per_row(fit) for name, fit in polars_windows(names, window).items()}
     report.compare(
         f"{rows:,} x {p}, window of {window:,}",
-        lambda: lf.rolling(formula, frame, window=window).slopes[checked],
+        lambda: lf.rolling(formula, frame, window=window).coef[checked],
         peers,
         tolerance=TOLERANCE,
         target=target,

@@ -1,6 +1,5 @@
 """`ols` beside other libraries, in time and memory. Draws the README's chart."""
 
-import logging
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -10,7 +9,8 @@ from sklearn.linear_model import LinearRegression
 
 import linfast as lf
 import machine
-from harness import Report, Side, duration, optional, race, require_close
+from harness import Report, Side, duration, race, require_close
+from libraries import intel, polars_fits
 from suites.arrays import problem, shortcut
 
 SHAPES = [(10_000_000, 4), (2_000_000, 32), (500_000, 100)]
@@ -23,12 +23,10 @@ def sides(X: np.ndarray, y: np.ndarray) -> dict[str, Side]:
         "np.linalg.lstsq": lambda: np.linalg.lstsq(X, y, rcond=None)[0],
         "scikit-learn": lambda: LinearRegression().fit(X, y).coef_,
     }
-    if intel := optional("sklearnex.linear_model"):
-        logging.getLogger("sklearnex").setLevel(logging.ERROR)
-        found["scikit-learn-intelex"] = lambda: intel.LinearRegression().fit(X, y).coef_
-    if plugin := optional("polars_ds"):
-        frame = pl.from_numpy(X)
-        expression = plugin.lin_reg(*frame.columns, target="y", add_bias=True)
+    if intel():
+        found["scikit-learn-intelex"] = lambda: intel().LinearRegression().fit(X, y).coef_
+    frame = pl.from_numpy(X)
+    if (expression := polars_fits(frame.columns).get("polars-ds")) is not None:
         frame = frame.with_columns(y=y)
         found["polars-ds"] = lambda: frame.select(expression).item().to_numpy()[:-1]
     return found
