@@ -64,6 +64,9 @@ def polars_fits(names: list[str], weights: str | None = None) -> dict[str, pl.Ex
     fits = {}
     if ds := optional("polars_ds"):
         fits["polars-ds"] = with_weights(ds.lin_reg, names, weights)
+        fits["polars-ds (cholesky)"] = with_weights(
+            ds.lin_reg, names, weights, solver="cholesky", singular_x_tol=0.0
+        )
     if ols := optional("polars_ols"):
         fits["polars-ols"] = ols.compute_least_squares(
             *_doubles(names), sample_weights=weights, add_intercept=True, mode="coefficients"

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 import tempfile
-import time
+import timeit
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -46,7 +46,7 @@ class Outcome(NamedTuple):
 
 
 def run_case(case: Case) -> list[Outcome]:
-    """The fit's outcome, and the prediction's. Each is printed at once."""
+    """The fit's outcome, and the prediction's. Both are printed."""
     outcomes = []
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         try:
@@ -166,10 +166,12 @@ class _Contest:
         peer(self.data(SMALL))
         estimate, before = 0.0, math.inf
         for share in (4**k for k in range(7, 1, -1) if self.rows // 4**k > SMALL):
-            data, start = self.data(self.rows // share), time.perf_counter()
-            peer(data)
-            seconds = time.perf_counter() - start
-            estimate = seconds + max(0, seconds - before) * (share - 1) * 4 / 3
+            side, seconds = functools.partial(peer, self.data(self.rows // share)), math.inf
+            for _ in range(2):  # one slow call must not rule a peer out
+                seconds = min(seconds, timeit.timeit(side, number=1))
+                estimate = seconds + max(0, seconds - before) * (share - 1) * 4 / 3
+                if estimate < _QUICK / 2:
+                    break
             if estimate > 2 * limit and seconds > max(0.1, 3 * before):
                 break
             before = seconds

@@ -97,10 +97,12 @@ class Robust(Model):
         peers: Peers = {"statsmodels": lambda data: Fitted(self._errors(data.complete()))}
         if (ds := optional("polars_ds")) and not self.groups:
             report = with_weights(ds.lin_reg_report, data.names, data.weights, std_err="hc1")
-            report = report.struct[2]  # after the names and the coefficients
-            peers["polars-ds"] = lambda data: Fitted(
-                np.roll(data.complete_table().select(report).collect().to_series().to_numpy(), 1)
-            )
+
+            def errors(data: Data) -> Fitted:
+                found = data.complete_table().select(report).collect().to_series()
+                return Fitted(np.roll(found.struct.unnest().to_series(2).to_numpy(), 1))
+
+            peers["polars-ds"] = errors
         return peers
 
 
@@ -130,7 +132,7 @@ class Category(Model):
     def peers(self, data: Data, fit: Any) -> Peers:
         def categorical(data: Data) -> Rows:
             rows = data.complete()
-            frame = pd.DataFrame(rows.X, columns=data.names, copy=False)
+            frame = pd.DataFrame(rows.X, columns=data.names, dtype=float, copy=False)
             return rows._replace(X=frame.assign(g=pd.Categorical(rows.g)))
 
         peers = array_solvers(lambda data: self._dummies(data.complete()))

@@ -9,7 +9,7 @@ from sklearn.model_selection import PredefinedSplit
 
 import linfast as lf
 from harness import optional
-from libraries import coefficients, intel
+from libraries import coefficients, intel, with_weights
 from survey_cases.data import Rows
 from survey_cases.interfaces import Data, present
 from survey_cases.least_squares import plugin
@@ -45,8 +45,8 @@ class Ridge(Model):
     def peers(self, data: Data, fit: Any) -> Peers:
         peers = _same_class("Ridge", alpha=self.alpha)
         if (ds := optional("polars_ds")) and not data.weights:
-            ridge = ds.lin_reg(*data.names, target="y", add_bias=True, l2_reg=self.alpha)
-            peers["polars-ds"] = plugin(ridge)
+            options = {"l2_reg": self.alpha, "solver": "cholesky", "singular_x_tol": 0.0}
+            peers["polars-ds"] = plugin(with_weights(ds.lin_reg, data.names, None, **options))
         return peers
 
 
@@ -64,7 +64,7 @@ class Lasso(Ridge):
         peers = _same_class("Lasso", alpha=self.alpha)
         peers |= _same_class("Lasso", " (Gram)", alpha=self.alpha, precompute=True, tol=1e-7)
         if (ds := optional("polars_ds")) and not data.weights:
-            lasso = ds.lin_reg(*data.names, target="y", add_bias=True, l1_reg=self.alpha)
+            lasso = with_weights(ds.lin_reg, data.names, None, l1_reg=self.alpha)
             peers["polars-ds"] = plugin(lasso)
         return peers
 
