@@ -4,6 +4,8 @@ SURVEY_SEED repeats a run. SURVEY_ONLY (a regular expression for a case's label)
 (such as 100,100000) narrow it without changing any case.
 """
 
+import copy
+import itertools
 import math
 import multiprocessing
 import os
@@ -13,12 +15,11 @@ import statistics
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import machine
-from harness import Report, duration, race
+from harness import Report, Side, duration, race
 from survey_cases.contest import Outcome, run_case
 from survey_cases.data import Draw
 from survey_cases.interfaces import Arrays
@@ -27,7 +28,7 @@ from survey_cases.plan import LARGE, MEDIUM, MODELS, SMALL, Case, plan
 
 _WORST = 15
 _MOST_GROWTH = 11
-_MEMORY_NOISE = 4  # MB
+_MEMORY_NOISE = 1  # MB
 
 
 def run_cases(cases: list[Case]) -> list[Outcome]:
@@ -48,6 +49,7 @@ def run_cases(cases: list[Case]) -> list[Outcome]:
 
 def summarise(report: Report, outcomes: list[Outcome]) -> None:
     ranked = sorted((outcome for outcome in outcomes if outcome.peer), key=lambda o: o.ratio)
+    print("\nThe whole ranking:", *(f"{o.ratio:9.2f}x  {o.case}" for o in ranked), sep="\n")
     report.table(
         "Speed-up over the fastest peer that is right. Target: none is slower",
         *("rows", "timings", "with a peer", "slower", "geometric mean"),
@@ -69,6 +71,17 @@ def summarise(report: Report, outcomes: list[Outcome]) -> None:
         report.row(*outcome.cells())
 
 
+def _two_sizes(model: Model, seed: int) -> dict[str, Side]:
+    """The smaller fit takes each tenth of the rows in turn, so that it too misses the cache."""
+    columns, plain = min(4, model.columns[1]), ("float64", "row-major", 0, False, False)
+    whole = Arrays(Draw(seed, LARGE, columns, model.target, *plain, model.groups), Path())
+    tenths = [copy.copy(whole) for _ in range(10)]
+    for k, tenth in enumerate(tenths):
+        tenth.hold(whole.rows.take(slice(k * LARGE // 10, (k + 1) * LARGE // 10)))
+    turns = itertools.cycle(tenths)
+    return {"1M": lambda: model.fit(next(turns)), "10M": lambda: model.fit(whole)}
+
+
 def scaling(report: Report, models: list[Model], seed: int) -> None:
     report.table(
         f"From 1M to 10M rows. Targets: at most {_MOST_GROWTH}x the time, and no more memory in a"
@@ -76,14 +89,7 @@ def scaling(report: Report, models: list[Model], seed: int) -> None:
         *("model", "1M", "10M", "growth", "extra memory, MB", "target"),
     )
     for model in models:
-        columns = min(4, model.columns[1])
-        draw = Draw(
-            seed, 0, columns, model.target, "float64", "row-major", 0, False, False, model.groups
-        )
-        sides = {
-            str(rows): partial(model.fit, Arrays(draw._replace(rows=rows), Path()))
-            for rows in (LARGE // 10, LARGE)
-        }
+        sides = _two_sizes(model, seed)
         short, long = (result.seconds for result in race(sides, 2, pause=0.02).values())
         less, more = map(machine.extra_megabytes, sides.values())
         grows = model.streams and more > less + _MEMORY_NOISE

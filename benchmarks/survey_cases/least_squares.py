@@ -131,8 +131,8 @@ class Category(Model):
 
     def peers(self, data: Data, fit: Any) -> Peers:
         def categorical(data: Data) -> Rows:
-            rows = data.complete()
-            frame = pd.DataFrame(rows.X, columns=data.names, dtype=float, copy=False)
+            rows = exact_rows(data)  # glum fails on a category beside float32
+            frame = pd.DataFrame(rows.X, columns=data.names, copy=False)
             return rows._replace(X=frame.assign(g=pd.Categorical(rows.g)))
 
         peers = array_solvers(lambda data: self._dummies(data.complete()))

@@ -86,10 +86,13 @@ def estimator(make: Callable[[], Any], rows: Callable[[Data], Rows] = Data.compl
 
 
 def exact_rows(data: Data) -> Rows:
-    """In float64 and with weights, for an oracle."""
+    """In float64 and with weights, as an oracle takes them."""
     X, y, w, g = data.complete()
     return Rows(
-        X.astype(float), y.astype(float), np.ones(len(y)) if w is None else w.astype(float), g
+        X.astype(float, copy=False),
+        y.astype(float, copy=False),
+        np.ones(len(y)) if w is None else w.astype(float),
+        g,
     )
 
 
