@@ -254,3 +254,36 @@ def test_a_stored_index_is_no_column_and_a_column_named_one_is(tmp_path, rng):
     for data in (frame, pa.table(frame), tmp_path):
         assert lf.ols("y ~ .", data).names == ["Intercept", "0", "1"]
     assert lf.ols("y ~ `1` + abs(`1`) - 1", frame).names == ["1", "abs(`1`)"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "refused"),
+    [
+        (["1.5 kg", "2 kg", "500 g"], True),
+        ([f"{k}km/h" for k in range(20)], True),
+        (["36 months", "60 months"], False),
+        ([f"{k}th" for k in range(4, 20)], False),
+        ([f"{k}{seat}" for k in range(20) for seat in "ABC"], False),
+    ],
+)
+def test_numbers_with_a_unit_are_not_taken_for_a_category(save, cells, refused):
+    path = save("y,x\n" + "".join(f"{k},{cell}\n" for k, cell in enumerate(cells * 2)))
+    assert len(lf.ols("y ~ C(x)", path).names) == len(cells)
+    if refused:
+        with pytest.raises(ValueError, match="'x' looks like numbers with a unit"):
+            lf.ols("y ~ x", path)
+    else:
+        assert len(lf.ols("y ~ x", path).names) == len(cells)
+
+
+def test_dates_are_dates_as_keys_and_text_as_categories(save):
+    days = ["2024-01-02T00:00:00Z", "2024-01-01T05:00:00Z", " NA"]
+    text = "y,day\n" + "".join(f"{k},{days[k % 3]}\n" for k in range(6000))
+    path = save(text)
+    fit = lf.grouped("y ~ 1", path, by="day")
+    assert list(fit.keys) == list(np.array(["2024-01-01T05", "2024-01-02"], "M8[us]"))
+    assert_allclose(fit.predict(path)[:3], [2998.5, 2999.5, np.nan])
+    assert_allclose(fit.predict({"day": fit.keys}), [2999.5, 2998.5])
+    assert lf.ols("y ~ C(day)", path).names[1] == f"C(day)[T.{days[0]}]"
+    with pytest.raises(ValueError, match="holds dates, but a later row has 'soon'"):
+        lf.grouped("y ~ 1", save(text + "1,soon\n"), by="day")

@@ -159,6 +159,14 @@ def test_columns_that_start_out_missing_still_get_their_type(rng):
         ("a + b", "must have the form"),
         ("y ~ a | b", "must have the form"),
         ("y ~ 0", "nothing to fit"),
+        ("y ~ a + a**2", r"Write I\(a\*\*2\)"),
+        ("y ~ I(a^2)", r"Write \*\* for a power"),
+        ("y ~ factor(k)", r"Write C\(\)"),
+        ("h ~ a", r"write I\(h == '"),
+        ("y ~ I(g > 'u')", "only by == and !="),
+        ("y ~ (a + b)**0.5", "whole number"),
+        ("y ~ " + "*".join(f"I(a + {j})" for j in range(40)), "at most 12 factors"),
+        ("y ~ (" + "+".join(f"I(a + {j})" for j in range(600)) + ")**2", "multiplies out"),
     ],
 )
 def test_mistakes_are_explained(rng, formula, message):
@@ -229,3 +237,69 @@ def test_moments_go_on_only_with_the_same_formula(rng):
     ):
         with pytest.raises(ValueError, match="formula"):
             attempt()
+
+
+def test_a_column_may_be_named_like_an_expression(rng, tmp_path):
+    data = frame(rng, 50)[["y", "w", "a"]].rename(columns={"a": "log(w)"})
+    right = lf.ols(np.c_[np.log(data.w), data["log(w)"]], data.y.to_numpy())
+    for formula in ("y ~ log(w) + `log(w)`", "y ~ log(w) + . - w"):
+        lf.ols(formula, data).save(tmp_path / "fit")
+        fit = lf.load(tmp_path / "fit")
+        assert fit.names == ["Intercept", "log(w)", "Q('log(w)')"]
+        assert_allclose(fit.predict(data), right.predict(np.c_[np.log(data.w), data["log(w)"]]))
+    assert lf.ols("log(w) ~ `log(w)`", data).r2 < 0.5
+    with pytest.raises(ValueError, match="another formula"):
+        lf.moments("y ~ log(w)", data).update("y ~ `log(w)`", data)
+
+
+def test_odd_names_are_kept_whole(rng):
+    data = {name: rng.uniform(1, 2, 20) for name in ("y.1", "p", "a b", "a b c", ".")}
+    for target in ("y.1", "Q('y.1')", "log(`y.1`)"):
+        assert lf.ols(f"{target} ~ .", data).names[1:] == ["p", "a b", "a b c", "."]
+    terms = ["np.log(`p`)", "I(`a b c` + `a b`)"]
+    assert lf.ols(f"y.1 ~ `.` + {' + '.join(terms)}", data).names[1:] == [".", *terms]
+
+
+@pytest.mark.parametrize(
+    "term", ["C(k // 2)", "C(abs(k) % 3)", "C(k / 2)", "C(c // 3)", "C(k * 1.0)", "C(I(a > 0))"]
+)
+def test_computed_levels_are_named_as_in_formulaic(rng, tmp_path, term):
+    data = frame(rng, 50)
+    data.to_csv(tmp_path / "data.csv")
+    for source in (data, tmp_path / "data.csv"):
+        assert lf.ols(f"y ~ {term}", source).names == list(model_matrix(term, data))
+
+
+def test_a_high_power_gives_every_interaction(rng):
+    data = frame(rng, 50)
+    right = list(model_matrix("(a + b + c + w)**4", data))
+    assert lf.ols("y ~ (a + b + c + w)**999999999", data).names == right
+
+
+def test_dates_are_compared_with_text(rng):
+    days = pd.date_range("2024-01-01", periods=20)
+    data = pd.DataFrame({"y": rng.normal(size=20), "day": days.where(days.day != 3)})
+    fit, kept = lf.ols("y ~ I(day >= '2024-01-11')", data), data.dropna()
+    assert_allclose(fit.coef, lf.ols(kept.day >= "2024-01-11", kept.y).coef)
+    with pytest.raises(ValueError, match="not a date"):
+        lf.ols("y ~ I(day > '01/11/2024')", data)
+
+
+def test_a_dict_of_single_values_is_one_row(rng):
+    fit = lf.ols("y ~ a + g", frame(rng, 50))
+    right = fit.predict({"a": [1, 2], "g": ["v", "w"]})
+    assert_allclose(fit.predict({"a": 1, "g": "v"}), right[:1])
+    assert_allclose(fit.predict([{"a": 1, "g": "v"}, {"a": 2, "g": "w"}]), right)
+
+
+def test_a_whole_term_can_be_tested(rng):
+    data = frame(rng, 100)
+    full, smaller = lf.ols("y ~ g * a", data), lf.ols("y ~ g + a", data)
+    right = (smaller.rss - full.rss) / 2 / full.sigma**2
+    assert full.wald_test("g:a").statistic == pytest.approx(right)
+    assert full.wald_test("g") == full.wald_test(["g[T.v]", "g[T.w]"])
+
+
+def test_an_accent_is_one_level_in_either_encoding():
+    data = {"y": [1, 2, 4, 7], "g": ["a", "\u00e9", "e\u0301", "a"]}
+    assert_allclose(lf.ols("y ~ g", data).coef, [4, -1])

@@ -274,3 +274,19 @@ def test_times_and_their_ticks_are_not_mixed():
 def test_a_flag_with_a_few_kinds_of_stray_word_is_no_category():
     with pytest.raises(ValueError, match="looks like numbers, but row 58"):
         lf.ols({"x": pd.Series([0, 1] * 29 + ["?", "n.a."])}, np.arange(60))
+
+
+def test_a_list_of_masked_rows_keeps_its_masks(rng):
+    X, y = np.ma.masked_greater(rng.normal(size=(40, 2)), 1), rng.normal(size=40)
+    for masked in (X, X[:, 0]):
+        kept = ~masked.mask.reshape(40, -1).any(axis=1)
+        fit = lf.ols(list(masked), y, missing="drop")
+        assert_allclose(fit.coef, lf.ols(masked.data[kept], y[kept]).coef)
+
+
+@pytest.mark.parametrize("dtype", [pl.Int128, pl.UInt128])
+def test_integers_of_128_bits(dtype):
+    for start, step in ((2**62, 1), (0, 2**100)):
+        x = pl.Series([None, *(start + k * step for k in range(3))], dtype=dtype)
+        fit = lf.ols("y ~ x", pl.DataFrame({"x": x, "y": [9, 0, 2, 4]}))
+        assert (fit.n_dropped, fit.slopes[0]) == (1, pytest.approx(2 / step))

@@ -18,6 +18,8 @@ from linfast._errors import listed, suggestion
 # Converting a piece of this many rows needs little memory, and costs far more than cutting it.
 PIECE_ROWS = 1 << 18
 
+_WIDE_INTEGERS = ("Int128", "UInt128")  # of Polars; NumPy has none
+
 
 def is_instance(data: object, module: str, *classes: str) -> bool:
     library = sys.modules.get(module)
@@ -71,7 +73,11 @@ def _from_polars(series: Any, what: str) -> Values:
         )
         codes = series.cast(polars.Enum(distinct)).to_physical().cast(polars.Int32).fill_null(-1)
         return Labels(codes.to_numpy(), distinct.to_list(), dtype != polars.String, ordered)
-    if dtype.is_decimal() or dtype in (polars.Null, polars.Int128):
+    if str(dtype) in _WIDE_INTEGERS:
+        narrow = series.cast(polars.Int64, strict=False)
+        fits = narrow.null_count() == series.null_count()
+        return _from_polars(narrow if fits else series.cast(polars.Float64), what)
+    if dtype.is_decimal() or dtype == polars.Null:
         series = series.cast(polars.Float64)
     elif dtype == polars.Time:
         series = series.cast(polars.Duration("ns"))
@@ -148,6 +154,14 @@ class Table(abc.ABC):
         self.check((name,))
         return self._convert(self._data[self._keys[name]], f"Column {name!r}")
 
+    def factor_column(self, name: str) -> Values:
+        """The column as a formula takes it, where that differs from its use as a key."""
+        return self.column(name)
+
+    def holds_integers(self, name: str) -> bool:
+        values = self.column(name)
+        return isinstance(values, Column) and values.values.dtype.kind in "iu"
+
     def _convert(self, column: Any, what: str) -> Values:
         return to_values(column, what)
 
@@ -196,6 +210,7 @@ class _PolarsTable(Table):
     def _is_view(self, key: Any) -> bool:
         series = self._data[key]
         plain = series.dtype.is_float() or series.dtype.is_integer()
+        plain = plain and str(series.dtype) not in _WIDE_INTEGERS
         return bool(plain and series.n_chunks() == 1 and not series.null_count())
 
     def _slice(self, keys: list[Any], start: int, stop: int) -> Table:
@@ -245,6 +260,10 @@ def coalesce(batches: Iterable[Any]) -> Iterator[Any]:
 
 class _DictTable(Table):
     def __init__(self, columns: Mapping[Any, Any], rows: int | None = None) -> None:
+        if columns and all(
+            isinstance(value, str) or not isinstance(value, Iterable) for value in columns.values()
+        ):
+            columns, rows = {key: [value] for key, value in columns.items()}, 1  # a single row
         if rows is None:
             lengths = {
                 key: len(column)

@@ -4,6 +4,7 @@ import collections
 import datetime
 import itertools
 import numbers
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +64,9 @@ def from_numpy(data: Any, what: str) -> Values:
     if type(data) is not np.ndarray:
         if hasattr(data, "mask") and isinstance(data, np.ma.MaskedArray) and data.mask.ndim:
             hidden = data.mask
+        elif _has_masked_rows(data):
+            hidden = _as_array(list(map(np.ma.getmaskarray, data)), what)
+            data = [row.data[()] if np.ma.isMaskedArray(row) else row for row in data]
         data = _as_array(data, what)
     kind = data.dtype.kind
     if data.ndim not in (1, 2):
@@ -92,6 +96,14 @@ def from_numpy(data: Any, what: str) -> Values:
     return flat._replace(values=flat.values.reshape(data.shape), hidden=mask)
 
 
+def _has_masked_rows(data: Any) -> bool:
+    return (
+        isinstance(data, list | tuple)
+        and "numpy.ma" in sys.modules
+        and any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, data)))
+    )
+
+
 def _as_array(data: Any, what: str) -> Array:
     try:
         array = np.asarray(data)
@@ -117,6 +129,15 @@ def _times(data: Array, hidden: Flags | None, what: str) -> Column:
         data, unit, count = data.astype("datetime64[D]"), "D", 1
     seconds, ticks = _TICKS[unit]
     return Column(data, hidden, tick=(seconds * count, ticks))
+
+
+def read_time(text: str) -> datetime.datetime | None:
+    """A date written year first, in UTC unless it has an offset. None for other text."""
+    try:
+        time = datetime.datetime.fromisoformat(text.replace("/", "-"))
+    except ValueError:
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=datetime.UTC)
 
 
 def is_missing(value: Any) -> bool:

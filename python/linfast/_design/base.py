@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from linfast import _core
 from linfast._basis.base import Basis
 from linfast._data.chunk import Chunk, Column, Flags
+from linfast._data.saved import as_array, as_count, as_list, expect
 from linfast._data.tables import Table
 from linfast._data.values import Values
 from linfast._errors import fault_error
 from linfast._formula.formula import Formula
+from linfast._formula.levels import Levels
 
 
 class Targets(NamedTuple):
@@ -73,7 +75,10 @@ class Outcome(NamedTuple):
     @staticmethod
     def restore(state: list[Any]) -> "Outcome":
         width, names, flat = state
-        return Outcome(int(width), names and tuple(map(str, names)), bool(flat))
+        names = None if names is None else tuple(as_list(names, str))
+        expect(names is None or len(names) == width, "the targets do not match their names")
+        expect(width == 1 or not flat, "a flat y has several targets")
+        return Outcome(as_count(width, 1), names, bool(flat))
 
 
 class Coding(NamedTuple):
@@ -90,11 +95,21 @@ class Coding(NamedTuple):
         return {"names": self.names, "layout": self.layout, "present": list(self.present.items())}
 
     @staticmethod
-    def restore(state: dict[str, Any]) -> "Coding":
-        names = state["names"] and list(map(str, state["names"]))
-        return Coding(
-            names, state["layout"], {name: flags.astype(bool) for name, flags in state["present"]}
-        )
+    def restore(state: dict[str, Any], design: "Design", predictors: int) -> "Coding":
+        names = None if state["names"] is None else as_list(state["names"], str)
+        layout, sizes = state["layout"], design.sizes()
+        expect(names is None or len(names) == predictors, "the names do not match the coefficients")
+        if layout is None:
+            expect(sizes == [predictors], "the design does not match the coefficients")
+        else:
+            places = np.sort(as_array(layout, "i", sum(sizes)))
+            expect(
+                np.array_equal(places[places != -1], np.arange(predictors)),
+                "the layout does not match the coefficients",
+            )
+        flags = dict(state["present"])
+        present = {n: as_array(flags[n], "b", len(known)) for n, known in design.levels.items()}
+        return Coding(names, layout, present)
 
 
 class Design(abc.ABC):
@@ -103,9 +118,14 @@ class Design(abc.ABC):
     outcome: Outcome
     formula: Formula | None = None
     basis: Basis | None = None
+    levels: Mapping[str, Levels] = {}  # of each category
     computes = False  # beyond its formula, it needs memory for each row at hand
     intercept = True  # False if the design itself rules one out
     seconds: tuple[str, ...] = ()  # the columns that are dates or durations
+
+    @abc.abstractmethod
+    def sizes(self) -> list[int]:
+        """The number of dense predictors in its chunks, and then the levels of each term."""
 
     @abc.abstractmethod
     def columns(self, with_targets: bool) -> list[str] | None:

@@ -4,6 +4,7 @@ from typing import Any
 
 from linfast import _core
 from linfast._data.chunk import Chunk, Column
+from linfast._data.saved import as_count, as_list, expect
 from linfast._data.values import as_numbers
 from linfast._design.base import Coding, Design, Outcome, Piece
 from linfast._errors import listed
@@ -20,6 +21,9 @@ class NumericDesign(Design):
         seconds: tuple[str, ...] = (),
     ) -> None:
         self.width, self.outcome, self.names, self.seconds = width, outcome, names, seconds
+
+    def sizes(self) -> list[int]:
+        return [self.width]
 
     def columns(self, with_targets: bool) -> list[str] | None:
         return self.names
@@ -111,7 +115,7 @@ class NumericDesign(Design):
 
     @staticmethod
     def restore(state: dict[str, Any]) -> "NumericDesign":
-        names = state["names"] and list(map(str, state["names"]))
-        return NumericDesign(
-            int(state["width"]), Outcome.restore(state["outcome"]), names, tuple(state["seconds"])
-        )
+        width, seconds = as_count(state["width"]), tuple(as_list(state["seconds"], str))
+        names = None if state["names"] is None else as_list(state["names"], str)
+        expect(names is None or len(names) == width, "the columns do not match their names")
+        return NumericDesign(width, Outcome.restore(state["outcome"]), names, seconds)

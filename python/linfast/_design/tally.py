@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from linfast import _core
 from linfast._basis.base import Basis
 from linfast._data.chunk import Chunk, Column
+from linfast._data.saved import as_count, expect
 from linfast._data.values import Labels
 from linfast._design.base import Design, Outcome, Piece, explain
 from linfast._design.numeric import NumericDesign
@@ -46,11 +47,11 @@ class Tally(NamedTuple):
 
     @staticmethod
     def restore(state: dict[str, Any]) -> "Tally":
-        return Tally(
-            restore_design(state["design"]),
-            _core.Moments.restore(state["sums"]),
-            int(state["skipped"]),
-        )
+        design, sums = restore_design(state["design"]), _core.Moments.restore(state["sums"])
+        found = [sums.targets, sums.predictors, *map(len, sums.level_totals())]
+        wanted = [design.outcome.width, *design.sizes()]
+        expect(found == (wanted if sums.rows else wanted[:2]), "the sums do not match the design")
+        return Tally(design, sums, as_count(state["skipped"]))
 
 
 def restore_design(state: dict[str, Any]) -> Design:

@@ -14,12 +14,14 @@ from linfast._basis.base import Place, check_size
 from linfast._basis.bspline import BSpline
 from linfast._basis.expanded import Expanded, outer_product
 from linfast._data.chunk import Chunk, Codes, Column, Flags, Term
+from linfast._data.saved import as_list, expect
 from linfast._data.values import Labels, Values, as_labels, as_level, as_numbers
 from linfast._design.base import Coding, Design, Outcome, Piece
-from linfast._errors import fault_error, listed
+from linfast._design.products import multiply
+from linfast._errors import listed
 from linfast._formula.coding import Product, code_terms
 from linfast._formula.formula import Formula
-from linfast._formula.levels import Levels, check_level_count, check_not_numbers
+from linfast._formula.levels import Levels, check_level_count, check_not_numbers, check_target
 
 _UNSEEN = -2
 
@@ -103,6 +105,10 @@ class TermDesign(Design):
             check_level_count(math.prod(design._shape(grid)), ":".join(grid.categories))
         return design
 
+    def sizes(self) -> list[int]:
+        dense = sum(map(self._width, self._dense))
+        return [dense, *(math.prod(self._shape(grid)) for grid in self._grids)]
+
     def columns(self, with_targets: bool) -> list[str]:
         return self.formula.columns(with_targets)
 
@@ -131,6 +137,8 @@ class TermDesign(Design):
     def learn_from(
         self, piece: Piece, values: dict[str, Values], drop_missing: bool
     ) -> tuple[Design, Chunk]:
+        for name in self.formula.targets:
+            check_target(values[name], name)
         levels, codes = {}, {}
         for name, known in self.levels.items():
             labels = self._labels(name, values[name], piece)
@@ -183,7 +191,7 @@ class TermDesign(Design):
                 as_numbers(values[n], f"Column {n!r}{piece.origin}", piece.start) for n in names
             ]
             if self._bases.keys().isdisjoint(names):
-                return columns[0] if len(columns) == 1 else _multiply(names, columns, piece)
+                return columns[0] if len(columns) == 1 else multiply(names, columns, piece)
             factors = [
                 self._bases[name]._expand([x], Place())[0] if name in self._bases else x
                 for name, x in zip(names, columns, strict=True)
@@ -262,10 +270,8 @@ class TermDesign(Design):
             place = {column: j for j, column in enumerate(self._dense_columns())}
             return sums.arranged([place[column] for column in theirs._dense_columns()], len(place))
         moved = {name: self.levels[name].numbers(old.values) for name, old in theirs.levels.items()}
-        return sums.renumbered(
-            [self._cells(grid, moved).ravel() for grid in self._grids],
-            [math.prod(self._shape(grid)) for grid in self._grids],
-        )
+        cells = [self._cells(grid, moved).ravel() for grid in self._grids]
+        return sums.renumbered(cells, self.sizes()[1:])
 
     def _cells(self, grid: _Grid, numbers: Mapping[str, list[int]]) -> Any:
         """The cells at which some levels of each category meet, with an axis for each category."""
@@ -279,7 +285,7 @@ class TermDesign(Design):
             for name, known in self.levels.items()
         }
         dense = {column: j for j, column in enumerate(self._dense_columns())}
-        sizes = [len(dense), *(math.prod(self._shape(grid)) for grid in self._grids)]
+        sizes = self.sizes()
         starts = dict(zip(self._grids, itertools.accumulate(sizes), strict=False))
 
         names: list[str] = []
@@ -371,29 +377,11 @@ class TermDesign(Design):
 
     @staticmethod
     def restore(state: dict[str, Any]) -> "TermDesign":
-        levels = {name: Levels(values, declared) for name, values, declared in state["levels"]}
-        return TermDesign(
-            Formula.restore(state["formula"]),
-            Outcome.restore(state["outcome"]),
-            levels,
-            tuple(state["seconds"]),
-        )
-
-
-def _multiply(names: tuple[str, ...], columns: list[Column], piece: Piece) -> Column:
-    arrays = [column.as_doubles() for column in columns]
-    with np.errstate(all="ignore"):
-        product = functools.reduce(np.multiply, arrays)
-        if np.isfinite(product.sum()):
-            return Column(product)
-    for name, array in zip(
-        names, arrays, strict=True
-    ):  # times zero, an infinity would pass as missing
-        if (infinite := np.isinf(array)).any():
-            raise fault_error(
-                "infinite",
-                ("The data", f"column {name!r}"),
-                piece.start + int(infinite.argmax()),
-                piece.origin,
-            )
-    return Column(product)
+        levels = {name: Levels.restore(*lists) for name, *lists in state["levels"]}
+        formula, outcome = Formula.restore(state["formula"]), Outcome.restore(state["outcome"])
+        expect(not formula.needs_knots, "a spline has no knots")
+        expect(formula.targets in ((), outcome.names), "the targets do not match the formula")
+        marked = {name for name in formula.predictors if formula.factors[name].categorical}
+        allowed = set(formula.predictors) - set(formula.bases)
+        expect(marked <= set(levels) <= allowed, "the categories do not match the formula")
+        return TermDesign(formula, outcome, levels, tuple(as_list(state["seconds"], str)))

@@ -3,8 +3,9 @@
 from typing import Any
 
 from linfast import _core
-from linfast._basis.base import Basis, Place
+from linfast._basis.base import MOST_COLUMNS, Basis, Place
 from linfast._data.chunk import Chunk
+from linfast._data.saved import expect
 from linfast._design.base import Coding, Design, Piece
 from linfast._design.numeric import NumericDesign
 
@@ -38,6 +39,9 @@ class BasisDesign(Design):
     def _expand(self, chunk: Chunk, piece: Piece) -> Chunk:
         x: Any = chunk.x
         return chunk._replace(x=tuple(self.basis._expand(x, Place(piece.start, piece.origin))))
+
+    def sizes(self) -> list[int]:
+        return [len(self._names)]
 
     def columns(self, with_targets: bool) -> list[str] | None:
         return self._inputs.columns(with_targets)
@@ -77,4 +81,8 @@ class BasisDesign(Design):
 
     @staticmethod
     def restore(state: dict[str, Any]) -> "BasisDesign":
-        return BasisDesign(NumericDesign.restore(state["inputs"]), Basis._restore(state["basis"]))
+        inputs, basis = NumericDesign.restore(state["inputs"]), Basis._restore(state["basis"])
+        # Only a basis that lists a number for each input can take more of them.
+        widest = max(MOST_COLUMNS, len(repr(basis._state())))
+        expect(inputs.width <= widest and not basis._needs_quantiles, "the basis is not valid")
+        return BasisDesign(inputs, basis)

@@ -12,7 +12,7 @@ from linfast._basis.bspline import BSpline
 from linfast._basis.polynomial import Polynomial
 from linfast._data.chunk import Column, Doubles
 from linfast._data.tables import Table
-from linfast._data.values import Labels, Level, Values, as_labels, as_numbers
+from linfast._data.values import Labels, Level, Values, as_labels, as_numbers, read_time
 
 _FUNCTIONS: dict[str, np.ufunc] = {
     name: getattr(np, name)
@@ -42,6 +42,12 @@ _OPERATORS: dict[type, np.ufunc] = {
     ast.BitOr: np.logical_or,
     ast.Invert: np.logical_not,
 }
+# These give integers for integers, in formulaic.
+_WHOLE_FUNCTIONS = {
+    *(np.add, np.subtract, np.multiply, np.floor_divide, np.mod, np.power, np.negative),
+    *(np.positive, np.abs, np.sign, np.square, np.floor, np.ceil, np.minimum, np.maximum),
+}
+_HABITS = {r"\^": "Write ** for a power. ", r"\bfactor\(": "Write C() for a category. "}
 _CONSTANTS = {"np.pi": np.pi, "np.e": np.e}
 _ALLOWED = (
     "A formula may use column names, `backticked names`, numbers, + - * / // % **, comparisons, "
@@ -58,7 +64,8 @@ _BASIS_OPTIONS = {
 }
 _EXTRAPOLATIONS = {"clip": "constant", "extend": "polynomial"}  # formulaic's names for them
 _MAX_LENGTH = 1000
-_QUOTED = re.compile(r"""("[^"]*"|'[^']*')|`([^`]*)`""")
+MAX_INTERACTION = 12
+QUOTED = re.compile(r"""("[^"]*"|'[^']*')|`([^`]*)`""")
 
 # Takes a table and the number of its first row.
 _Evaluate = Callable[[Table, int], Any]
@@ -71,6 +78,7 @@ class Factor:
         self.name, self.is_column = name, is_column
         self.columns: list[str] = []  # that it reads
         self.categorical = self._is_condition = False
+        self._keeps_whole = True  # integer columns give integers
         self.is_direct = is_column  # it takes one column as it stands
         self.levels: list[Level] | None = None
         self.base: Level | None = None
@@ -82,7 +90,7 @@ class Factor:
         if len(name) > _MAX_LENGTH:
             raise self._refusal(f"it is longer than {_MAX_LENGTH} characters")
         try:
-            tree = ast.parse(_QUOTED.sub(self._alias, name).strip(), mode="eval").body
+            tree = ast.parse(QUOTED.sub(self._alias, name).strip(), mode="eval").body
             self._evaluate = self._compile(self._strip_category(self._strip_basis(tree)))
         except (SyntaxError, RecursionError, MemoryError, OverflowError):
             raise self._refusal("it is not a valid expression") from None
@@ -99,10 +107,17 @@ class Factor:
         labels = as_labels(values)
         if self._is_condition:
             return labels._replace(values=list(map(bool, labels.values)))
+        if (
+            self._keeps_whole
+            and not self.is_direct
+            and all(map(table.holds_integers, self.columns))
+        ):
+            return labels._replace(values=[int(v) if v % 1 == 0 else v for v in labels.values])
         return labels
 
     def _refusal(self, reason: str) -> ValueError:
-        return ValueError(f"The formula cannot use {self.name[:200]!r}: {reason}. {_ALLOWED}")
+        hint = "".join(hint for habit, hint in _HABITS.items() if re.search(habit, reason))
+        return ValueError(f"The formula cannot use {self.name[:200]!r}: {reason}. {hint}{_ALLOWED}")
 
     def _alias(self, match: re.Match[str]) -> str:
         if match[1]:
@@ -161,7 +176,10 @@ class Factor:
             else:
                 raise self._refusal(f"C() does not take {ast.unparse(value)}")
         self._is_condition = _is_condition(node.args[0])
-        self.is_direct = isinstance(node.args[0], ast.Name)
+        inner = node.args[0]
+        self.is_direct = isinstance(inner, ast.Name) or (
+            isinstance(inner, ast.Call) and _name_of(inner.func) == "Q"
+        )
         return node.args[0]
 
     def _literal(self, node: ast.expr) -> Level:
@@ -174,7 +192,7 @@ class Factor:
 
     def _column(self, name: str) -> _Evaluate:
         self.columns.append(name)
-        return lambda table, _: table.column(name)
+        return lambda table, _: table.factor_column(name)
 
     def _compile(self, node: ast.expr) -> _Evaluate:
         match node:
@@ -182,11 +200,12 @@ class Factor:
                 return self._column(self._backticked.get(name, name))
             case ast.Constant(value=int() | float() as number):
                 constant = np.float64(number)
+                self._keeps_whole &= isinstance(number, int)
                 return lambda *_: constant
             case ast.Attribute() if _name_of(node) in _CONSTANTS:
                 return self._compile(ast.Constant(_CONSTANTS[_name_of(node)]))
-            case ast.Compare(left, [ast.Eq() | ast.NotEq() as op], [ast.Constant(value=str(text))]):
-                return self._compare_text(self._compile(left), text, isinstance(op, ast.Eq))
+            case ast.Compare(left, [op], [ast.Constant(value=str(text))]) if type(op) in _OPERATORS:
+                return self._compare_text(self._compile(left), text, _OPERATORS[type(op)])
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if (
                 type(op) in _OPERATORS
             ):
@@ -203,14 +222,21 @@ class Factor:
                     return self._apply(node, function, arguments)
         raise self._refusal(f"{ast.unparse(node)[:200]} is not allowed")
 
-    def _compare_text(self, operand: _Evaluate, text: str, equal: bool) -> _Evaluate:
+    def _compare_text(self, operand: _Evaluate, text: str, compare: np.ufunc) -> _Evaluate:
         def evaluate(table: Table, first_row: int) -> Any:
-            labels = operand(table, first_row)
-            if isinstance(labels, Labels):
-                return labels.look_up([(v == text) == equal for v in labels.values], np.nan, float)
-            if np.isnan(numbers := self._numbers(labels, first_row)).all():
+            values = operand(table, first_row)
+            if isinstance(values, Labels):
+                if compare not in (np.equal, np.not_equal):
+                    raise TypeError(f"In {self.name}, text can be compared only by == and !=.")
+                matches = [(value == text) == (compare is np.equal) for value in values.values]
+                return values.look_up(matches, np.nan, float)
+            if np.isnan(numbers := self._numbers(values, first_row)).all():
                 return numbers
-            raise TypeError(f"{self.name} compares numbers with the text {text!r}.")
+            if not (isinstance(values, Column) and values.values.dtype.kind == "M"):
+                raise TypeError(f"{self.name} compares numbers with the text {text!r}.")
+            if (time := read_time(text)) is None:
+                raise ValueError(f"In {self.name}, {text!r} is not a date such as '2024-01-31'.")
+            return np.where(np.isnan(numbers), np.nan, compare(numbers, time.timestamp()))
 
         return evaluate
 
@@ -223,6 +249,7 @@ class Factor:
         logical = function.__name__.startswith("logical")
         if logical and not all(map(_is_condition, arguments)):
             raise self._refusal(f"in {ast.unparse(node)}, & | ~ need comparisons in brackets")
+        self._keeps_whole &= function in _WHOLE_FUNCTIONS
         operands = [self._compile(argument) for argument in arguments]
 
         def evaluate(table: Table, first_row: int) -> Any:
@@ -257,6 +284,8 @@ def _name_of(node: ast.expr) -> str:
 
 
 def _is_condition(node: ast.expr) -> bool:
+    if isinstance(node, ast.Call) and _name_of(node.func) == "I" and node.args:
+        return _is_condition(node.args[0])
     operator = getattr(node, "op", None)
     return isinstance(node, ast.Compare) or isinstance(
         operator, ast.BitAnd | ast.BitOr | ast.Invert

@@ -1,18 +1,16 @@
 """A formula as lists of factors. formulaic parses the text, and does nothing else."""
 
 import copy
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from linfast._basis.base import Basis
+from linfast._data.saved import as_list, expect
 from linfast._data.tables import check_columns
 from linfast._errors import require
-from linfast._formula.expression import Factor
+from linfast._formula.expression import MAX_INTERACTION, Factor
 
 _MAX_LENGTH = 100_000
-_MAX_INTERACTION = 12
-_ONE = "the column named one"  # formulaic would take a column named 1 for the intercept
 
 
 class Formula(NamedTuple):
@@ -64,7 +62,8 @@ class Formula(NamedTuple):
     @property
     def signature(self) -> tuple[Any, ...]:
         """Equal for formulas that differ at most in order."""
-        return self.targets, self.intercept, frozenset(map(frozenset, self.terms))
+        terms = frozenset(map(frozenset, self.terms))
+        return self.targets, self.intercept, terms, frozenset(self.columns(with_targets=True))
 
     def state(self) -> dict[str, Any]:
         expressions = [name for name, factor in self.factors.items() if not factor.is_column]
@@ -78,9 +77,18 @@ class Formula(NamedTuple):
 
     @staticmethod
     def restore(state: dict[str, Any]) -> "Formula":
-        return _assemble(
-            state["targets"], state["terms"], bool(state["intercept"]), state["expressions"]
-        ).with_bases({name: Basis._restore(basis) for name, basis in state["bases"]})
+        terms = [as_list(term, str) for term in state["terms"]]
+        expect(all(0 < len(set(t)) == len(t) for t in terms), "a term has no factor, or one twice")
+        formula = _assemble(
+            as_list(state["targets"], str), terms, bool(state["intercept"]), state["expressions"]
+        )
+        bases = {name: Basis._restore(basis) for name, basis in state["bases"]}
+        expect(
+            {name: type(basis) for name, basis in bases.items()}
+            == {name: type(basis) for name, basis in formula.bases.items()},
+            "the bases do not match the formula",
+        )
+        return formula.with_bases(bases)
 
 
 def _assemble(
@@ -90,8 +98,8 @@ def _assemble(
     expressions: Iterable[str],
 ) -> Formula:
     targets, products, computed = tuple(targets), tuple(map(tuple, terms)), set(expressions)
-    if not all(0 < len(product) <= _MAX_INTERACTION for product in products):
-        raise ValueError(f"An interaction can have at most {_MAX_INTERACTION} factors.")
+    if any(len(product) > MAX_INTERACTION for product in products):
+        raise ValueError(f"An interaction can have at most {MAX_INTERACTION} factors.")
     names = dict.fromkeys(name for product in (*products, targets) for name in product)
     return Formula(
         targets,
@@ -108,40 +116,36 @@ def of_columns(names: Iterable[str]) -> Formula:
 
 def parse(text: str, columns: Sequence[str], reserved: Iterable[str]) -> Formula:
     """`reserved` names the columns, such as the weights, that "." leaves out."""
-    formulaic = require("formulaic", "frames", "A formula")
+    require("formulaic", "frames", "A formula")
+    from linfast._formula.parser import COLUMN, read_sides
+
     if len(text) > _MAX_LENGTH:
         raise ValueError(
             f"A formula can have at most {_MAX_LENGTH:,} characters. Use '.' for all columns."
         )
-    available = [_ONE if name == "1" else name for name in columns if name not in set(reserved)]
-    try:
-        parsed = formulaic.Formula(
-            text.replace("`1`", f"`{_ONE}`"),
-            _context={"__formulaic_variables_available__": available},
-        )
-    except (formulaic.errors.FormulaicError, SyntaxError, ValueError, RecursionError) as error:
-        reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\n")[0]
-        raise ValueError(f"The formula {text[:200]!r} cannot be read: {reason}") from None
-    sides = [getattr(parsed, side, None) for side in ("lhs", "rhs")]
-    if not all(isinstance(side, formulaic.SimpleFormula) for side in sides) or not sides[0]:
-        raise ValueError(f"The formula {text[:200]!r} must have the form 'y ~ a + b'.")
+    left_out = set(reserved)
+    sides = read_sides(text, (name for name in columns if name not in left_out))
+    factors = [factor for side in sides for term in side for factor in term.factors]
+    expressions = {f.expr for f in factors if f.eval_method.value == "python"}
+    names = {expression: expression for expression in expressions}
+    for key in sorted({f.expr for f in factors if f.eval_method.value == "lookup"}, key=len):
+        names[key] = key.removeprefix(COLUMN)
+        if names[key] in expressions:  # a column named log(w), beside the logarithm of w
+            names[key] = f"Q({names[key]!r})"
+            expressions.add(names[key])
 
-    expressions = set()
-    products: list[list[tuple[str, ...]]] = [[], []]
-    for side, found in zip(sides, products, strict=True):
-        for term in side or ():
-            found.append(tuple(factor.expr.replace(_ONE, "1") for factor in term.factors))
-            for factor in term.factors:
-                if factor.eval_method.value == "python":
-                    expressions.add(factor.expr.replace(_ONE, "1"))
-                elif factor.eval_method.value == "literal":
-                    if found[-1] != ("1",) or side is sides[0]:
-                        raise ValueError(
-                            f"The formula cannot use {term}. Write arithmetic inside I(), as in I(2"
-                            " * x)."
-                        )
-                    found[-1] = ()
-    left, right = products
+    def product(term: Any, is_target: bool) -> tuple[str, ...]:
+        keys = [factor.expr for factor in term.factors]
+        if keys == ["1"] and not is_target:
+            return ()
+        if not all(key in names for key in keys):
+            raise ValueError(
+                f"The formula cannot use {':'.join(keys).replace(COLUMN, '')}. Write arithmetic"
+                " inside I(), as in I(2 * x)."
+            )
+        return tuple(dict.fromkeys(names[key] for key in keys))
+
+    left, right = ([product(term, side is sides[0]) for term in side] for side in sides)
     if any(len(product) > 1 for product in left):
         raise ValueError("The left side of a formula cannot hold an interaction. Write I(y * z).")
     formula = _assemble((name for (name,) in left), filter(None, right), () in right, expressions)

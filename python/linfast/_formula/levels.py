@@ -1,21 +1,29 @@
 """The levels of a category, discovered as the rows go by."""
 
+import collections
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from linfast._data.chunk import Codes, Flags
-from linfast._data.values import Labels, Level, as_level
+from linfast._data.saved import as_list, expect
+from linfast._data.values import Labels, Level, Values, as_level
 
 MAX_LEVELS = 10_000
 
 _NUMBER = re.compile(
     r"\s*[-+\u2212(]?([$€£¥₹]|R\$)?\s?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)-]?\s*"
 )
+_QUANTITY = re.compile(
+    r"\s*[-+\u2212]?\d+(?P<fraction>[.,]\d+)*\s?(?!(st|nd|rd|th)\b)"
+    r"(?P<unit>°?[^\W\d_]{1,10}(/[^\W\d_]+)?[23.]?|°)\s*"
+)
+_FEW_QUANTITIES = 12  # so "36 months" and "60 months" are a category
 
 
 def looks_numeric(value: Any) -> bool:
@@ -31,7 +39,9 @@ def _sort_key(level: Level) -> tuple[bool, Any]:
 
 def _identity(level: Level) -> str:
     """12, 12.0 and "12" are one level: the type often depends on the chunk or the file."""
-    return str(int(level) if not isinstance(level, str) and level % 1 == 0 else level)
+    if isinstance(level, str):
+        return unicodedata.normalize("NFC", level)  # an accent can be encoded in two ways
+    return str(int(level) if level % 1 == 0 else level)
 
 
 class Levels:
@@ -42,6 +52,12 @@ class Levels:
         self.declared = list(declared)  # the user's order, if it is not the sorted one
         self._numbers = {_identity(value): number for number, value in enumerate(self.values)}
         self._last_seen: tuple[list[Any], Codes] = [], np.zeros(0, np.int32)
+
+    @staticmethod
+    def restore(values: Any, declared: Any) -> "Levels":
+        levels = Levels(*(as_list(saved, str, int, float, bool) for saved in (values, declared)))
+        expect(len(levels._numbers) == len(levels) <= MAX_LEVELS, "the levels are not valid")
+        return levels
 
     def __len__(self) -> int:
         return len(self.values)
@@ -99,11 +115,37 @@ def check_level_count(count: int, name: str) -> None:
         )
 
 
+def _check_no_units(values: list[Any], name: str) -> None:
+    """Refuses measurements: most values have a unit, and they have fractions or are many."""
+    found = [match for v in values if isinstance(v, str) and (match := _QUANTITY.fullmatch(v))]
+    if 2 * len(found) <= len(values):
+        return
+    alike = max(collections.Counter(match["unit"] for match in found).values())
+    if any(m["fraction"] for m in found) or alike > max(_FEW_QUANTITIES, len(values) / 2):
+        raise ValueError(
+            f"Column {name!r} looks like numbers with a unit, such as {found[0].string!r}. Remove"
+            f" the unit or, if it is a category, give it a categorical type or write C({name}) in"
+            " a formula."
+        )
+
+
+def check_target(values: Values, name: str) -> None:
+    """Says how to fit a target of two words, such as yes and no."""
+    if isinstance(values, Labels) and len(values.values) == 2 and values.used().any():
+        first, second = values.values
+        if not (looks_numeric(first) or looks_numeric(second)):
+            raise TypeError(
+                f"The target {name!r} holds {first!r} and {second!r}, but must hold numbers. For"
+                f" 0 and 1, write I({name} == {second!r})."
+            )
+
+
 def check_not_numbers(labels: Labels, name: str, first_row: int) -> None:
     """Refuses text that is mostly numbers, unless it is all plain codes such as "02134"."""
     sample = labels.values[:1000]
     if labels.declared or all(isinstance(v, str) and v.isdecimal() for v in sample):
         return
+    _check_no_units(sample, name)
     numeric = list(map(looks_numeric, sample))
     if 2 * sum(numeric) <= len(sample):
         codes = labels.codes[:10_000]

@@ -103,7 +103,7 @@ class Moments(Storable, kind="moments"):
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._updating = threading.Lock()
-        self._tally = state["tally"] and Tally.restore(state["tally"])
+        self._tally = None if state["tally"] is None else Tally.restore(state["tally"])
 
 
 def moments(

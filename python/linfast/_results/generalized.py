@@ -9,6 +9,7 @@ import numpy as np
 
 from linfast import _core
 from linfast._data.chunk import Chunk, Column, Doubles, Flags
+from linfast._data.saved import expect
 from linfast._data.values import as_numbers
 from linfast._design.base import Coding, Design, Piece
 from linfast._errors import check_choice, fault_error, listed
@@ -282,6 +283,7 @@ class GeneralizedFit(InferentialFit, kind="generalized linear"):
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
+        expect(self._design.outcome.width == 1, "it has several targets")
         check_choice("family", state["family"], tuple(FAMILIES))
         offset = state["offset"] if isinstance(state["offset"], str) else bool(state["offset"])
         self._adopt(Specification(state["family"], float(state["alpha"]), offset), state)

@@ -47,6 +47,9 @@ def _read_equations(text: str, names: list[str]) -> list[Doubles]:
     place = {name: j for j, name in enumerate(names)}
     if text in place:
         return [np.eye(1, len(names) + 1, place[text])[0]]
+    factors = (re.escape(factor) + r"(\[((?!\]:).)*\])?" for factor in text.split(":"))
+    if columns := list(filter(re.compile(":".join(factors)).fullmatch, names)):  # of a whole term
+        return [np.eye(1, len(names) + 1, place[name])[0] for name in columns]
     known = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     term = re.compile(
         rf"\s*([-+]?)\s*(?:(?:({_NUMBER})\s*\*\s*)?({known})|({_NUMBER}))\s*(?=[-+=,]|$)"

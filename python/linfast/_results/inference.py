@@ -9,6 +9,7 @@ import numpy as np
 
 from linfast import _core
 from linfast._data.chunk import Array, Chunk, Doubles, Flags
+from linfast._data.saved import as_array, as_count, expect
 from linfast._design.base import Piece
 from linfast._errors import listed, require
 from linfast._results import distributions
@@ -291,24 +292,25 @@ class InferentialFit(LinearFit):
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         rows, targets = self._table.shape
-        entangled, undetermined = state["flags"].astype(bool).reshape(2, rows)
+
+        def covariance(saved: dict[str, Any]) -> _core.Covariance:
+            as_array(saved["centre"], "f", rows - 1)
+            return _core.Covariance.restore(saved)
+
+        entangled, undetermined = as_array(state["flags"], "b", 2, rows)
         inverse = Inverse(
-            _core.Covariance.restore(state["covariance"]),
+            covariance(state["covariance"]),
             entangled,
             undetermined,
-            state["inflation"].reshape(rows - 1),
+            as_array(state["inflation"], "f", rows - 1),
             float(state["condition"]),
         )
-        vars(self).update(rank=int(state["rank"]), _inverse=inverse)
+        vars(self).update(rank=as_count(state["rank"]), _inverse=inverse)
+        expect(self.rank <= len(self._coef), "the rank exceeds the coefficients")
         if state["errors"]:
-            label, covariances, df = state["errors"]
-            self._adopt_errors(
-                Errors(
-                    str(label),
-                    [_core.Covariance.restore(covariances[t]) for t in range(targets)],
-                    int(df),
-                )
-            )
+            label, saved, df = state["errors"]
+            covariances = [covariance(saved[t]) for t in range(targets)]
+            self._adopt_errors(Errors(str(label), covariances, as_count(df)))
 
 
 def ratio(above: Any, below: Any) -> Doubles:

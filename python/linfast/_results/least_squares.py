@@ -8,6 +8,7 @@ import numpy as np
 
 from linfast import _core
 from linfast._data.chunk import Chunk, Doubles
+from linfast._data.saved import as_array
 from linfast._design.base import Coding, Design, Piece
 from linfast._errors import check_choice
 from linfast._results import distributions
@@ -183,4 +184,4 @@ class LeastSquaresFit(InferentialFit, kind="least squares"):
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        vars(self)["_squares"] = state["squares"].reshape(3, self._table.shape[1])
+        vars(self)["_squares"] = as_array(state["squares"], "f", 3, self._table.shape[1])

@@ -8,6 +8,7 @@ import numpy as np
 
 from linfast import _core
 from linfast._data.chunk import Array, Chunk, Doubles
+from linfast._data.saved import as_count, expect
 from linfast._data.sparse import evaluate
 from linfast._design.base import Coding, Design, Piece, explain
 from linfast._design.numeric import NumericDesign
@@ -177,14 +178,15 @@ class LinearFit(Storable):
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
+        design, model = restore_design(state["design"]), _core.LinearModel.restore(state["model"])
+        rows, targets = model.coefficients().shape
+        expect(targets == design.outcome.width, "the coefficients do not match the targets")
         vars(self).update(
-            _design=restore_design(state["design"]),
-            _coding=Coding.restore(state["coding"]),
+            _design=design,
+            _coding=Coding.restore(state["coding"], design, rows - 1),
             _has_intercept=bool(state["intercept"]),
             _threads=0,
-            _model=_core.LinearModel.restore(state["model"]),
-            n=int(state["n"]),
-            n_dropped=int(state["n_dropped"]),
+            _model=model,
+            n=as_count(state["n"], 1),
+            n_dropped=as_count(state["n_dropped"]),
         )
-        if self._coef.shape != (len(self.names), self._design.outcome.width):
-            raise ValueError("the coefficients do not match their names")

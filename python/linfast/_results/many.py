@@ -1,11 +1,14 @@
 """What grouped and rolling results share: arrays with a row for each fit."""
 
+import contextlib
+import re
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from linfast._data.chunk import Array, Doubles
+from linfast._data.saved import as_array, as_count, as_list, expect
 from linfast._data.values import as_level
 from linfast._design.base import Coding, Design
 from linfast._design.tally import restore_design
@@ -138,17 +141,17 @@ class ManyFits(Storable):
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        design, coding = restore_design(state["design"]), Coding.restore(state["coding"])
-        fits = Fits(*(state[field] for field in Fits._fields))
-        model = Model(design, coding, bool(state["intercept"]))
-        ManyFits.__init__(self, model, fits, int(state["n_dropped"]))
-        shape = (len(self), len(self.names), design.outcome.width)
-        if (
-            not fits.coef.shape == fits.stderr.shape == shape
-            or (fits.r2.shape, fits.status.shape) != (shape[::2], shape[:1])
-            or not np.isin(fits.status, range(len(STATUSES))).all()
-        ):
-            raise ValueError("the arrays of the fits do not match")
+        design, intercept = restore_design(state["design"]), bool(state["intercept"])
+        fits, targets = Fits(*(state[field] for field in Fits._fields)), design.outcome.width
+        count, width, _ = as_array(fits.coef, "f", None, None, targets).shape
+        as_array(fits.stderr, "f", count, width, targets)
+        as_array(fits.r2, "f", count, targets)
+        as_array(fits.n, "i", count)
+        as_array(fits.anchors, "f", count, None)
+        known = np.isin(as_array(fits.status, "i", count), range(len(STATUSES)))
+        expect(known.all(), "a status is unknown")
+        model = Model(design, Coding.restore(state["coding"], design, width - intercept), intercept)
+        ManyFits.__init__(self, model, fits, as_count(state["n_dropped"]))
 
 
 class RollingFit(ManyFits, kind="rolling"):
@@ -170,7 +173,11 @@ class RollingFit(ManyFits, kind="rolling"):
         levels = []
         for name, zone, values in self._index:
             level = pandas.Index(restore_labels(values), name=name, tupleize_cols=False)
-            levels.append(level.tz_localize("UTC").tz_convert(zone) if zone else level)
+            if zone:
+                level = level.tz_localize("UTC")
+                with contextlib.suppress(LookupError, ValueError):  # a zone that is unknown here
+                    level = level.tz_convert(zone)
+            levels.append(level)
         return levels[0] if len(levels) == 1 else pandas.MultiIndex.from_arrays(levels)
 
     def _frame_index(self, pandas: Any) -> Any:
@@ -184,7 +191,17 @@ class RollingFit(ManyFits, kind="rolling"):
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        vars(self)["_index"] = state["index"]
+        if (index := state["index"]) is not None:
+            expect(as_list(index, list), "the index is empty")
+            for name, zone, saved in index:
+                as_list([name], str, int, float, bool, type(None))
+                values = restore_labels(saved)
+                is_zoned = isinstance(zone, str) and values.dtype.kind == "M"
+                expect(
+                    len(values) == len(self) and (zone is None or is_zoned),
+                    "the index is not valid",
+                )
+        vars(self)["_index"] = index
 
 
 def _level_state(level: Any) -> list[Any]:
@@ -207,4 +224,7 @@ def labels_state(values: Array) -> list[Any]:
 
 def restore_labels(state: list[Any]) -> Array:
     dtype, values = state
-    return np.fromiter(values, object) if dtype == "object" else values.astype(str(dtype))
+    if dtype == "object":
+        return np.fromiter(as_list(values, str, int, float, bool), object)
+    expect(re.fullmatch(r"[<>|]([fiub]\d\d?|[mM]8\[\w+\])", dtype), "labels have an unknown type")
+    return as_array(values, dtype[1] if dtype[1] in "fb" else "i", None).astype(dtype)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 
 from linfast._data.chunk import Doubles
+from linfast._data.saved import as_array, expect
 from linfast._errors import require
 from linfast._results.estimates import Estimate, EstimatedFit
 from linfast._results.linear import frozen
@@ -144,7 +145,8 @@ class PenalisedFit(EstimatedFit, kind="penalised"):
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         path = PenaltyPath(**state["path"])
-        count = len(path.alphas)
-        if path.slopes.shape != (count, *self._table[1:].shape) or len(path.fold_errors) != count:
-            raise ValueError("the path does not match the coefficients")
+        count = len(as_array(path.alphas, "f", None))
+        expect(count, "the path is empty")
+        as_array(path.slopes, "f", count, *self._table[1:].shape)
+        as_array(path.fold_errors, "f", count, None)
         vars(self)["_path"] = path

@@ -47,6 +47,19 @@ def _bin(values: Doubles, count: int) -> tuple[Any, Doubles]:
     return np.minimum(index, count - 1, out=index), np.linspace(low, high, count + 1)
 
 
+def _means(bins: Any, *columns: Doubles) -> list[Doubles]:
+    """Of each column, over runs of bins that hold enough rows for a steady line."""
+    rows, least = np.bincount(bins), max(5, 2 * len(bins) ** 0.5)
+    starts, held = [0], 0
+    for next_bin, count in enumerate(rows[:-1], 1):
+        held += count
+        if held >= least and rows[next_bin:].sum() >= least:
+            starts.append(next_bin)
+            held = 0
+    sizes = np.add.reduceat(rows, starts)
+    return [np.add.reduceat(np.bincount(bins, column), starts) / sizes for column in columns]
+
+
 def plot_residuals(ax: Any, fitted: Doubles, residuals: Doubles, target: str) -> Any:
     """A scatter of few rows, or the counts on a grid of many, under the mean residual."""
     if not (present := ~np.isnan(residuals)).any():
@@ -54,12 +67,11 @@ def plot_residuals(ax: Any, fitted: Doubles, residuals: Doubles, target: str) ->
     if not present.all():
         fitted, residuals = fitted[present], residuals[present]
     ax, many = _axes(ax), len(fitted) > _MOST_POINTS
-    columns = _COLUMNS if many else 12
-    across, x_edges = _bin(fitted, columns)
+    across, x_edges = _bin(fitted, _COLUMNS)
     if many:
         up, y_edges = _bin(residuals, _ROWS)
-        counts = np.bincount(up * columns + across, minlength=_ROWS * columns).reshape(
-            _ROWS, columns
+        counts = np.bincount(up * _COLUMNS + across, minlength=_ROWS * _COLUMNS).reshape(
+            _ROWS, _COLUMNS
         )
         mesh = ax.pcolormesh(
             x_edges, y_edges, np.ma.masked_equal(counts, 0), norm="log", rasterized=True
@@ -67,12 +79,8 @@ def plot_residuals(ax: Any, fitted: Doubles, residuals: Doubles, target: str) ->
         ax.figure.colorbar(mesh, ax=ax, label="rows")
     else:
         ax.plot(fitted, residuals, ".", color="C0", alpha=0.6, markersize=4)
-    rows = np.bincount(across, minlength=columns)
-    means = np.bincount(across, residuals, columns) / np.where(
-        rows >= (30 if many else 5), rows, np.nan
-    )
     ax.axhline(0, color="0.5", linewidth=0.8)
-    ax.plot((x_edges[1:] + x_edges[:-1]) / 2, means, color="C3", label="mean residual")
+    ax.plot(*_means(across, fitted, residuals), color="C3", label="mean residual")
     ax.set_xlabel(f"Fitted {printable(target)}", parse_math=False)
     ax.set_ylabel("Residual")
     ax.legend(loc="upper right")

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from linfast._data.chunk import Array, Doubles, Flags
+from linfast._data.saved import as_array, as_list, expect
 from linfast._errors import listed
 from linfast._results.estimates import Estimate, EstimatedFit
 from linfast._results.linear import frozen
@@ -96,6 +97,12 @@ class SelectedFit(EstimatedFit, kind="selected"):
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         path = SelectionPath(**state["path"])
-        if path.included.shape != (len(path.score), len(path.terms)):
-            raise ValueError("the path does not match its terms")
-        vars(self).update(_path=path, _support=state["support"].reshape(len(self._table) - 1))
+        count = len(as_array(path.score, "f", None))
+        expect(count and self.criterion in _CRITERIA, "the path is empty, or its criterion unknown")
+        as_array(path.included, "b", count, len(as_list(path.terms, str)))
+        as_array(path.columns, "i", count)
+        as_array(path.rss, "f", count)
+        as_array(path.fold_errors, "f", count, None)
+        vars(self).update(
+            _path=path, _support=as_array(state["support"], "b", len(self._table) - 1)
+        )

@@ -9,6 +9,7 @@ import numpy as np
 
 from linfast import _core
 from linfast._data.chunk import Chunk, Doubles
+from linfast._data.saved import as_count, expect
 from linfast._design.base import Coding, Design, Piece, explain
 from linfast._design.numeric import NumericDesign
 from linfast._design.tally import restore_design
@@ -203,9 +204,12 @@ class SmoothFit(Storable):
     def _restore_with(self, model: Any, state: dict[str, Any], figures: tuple[str, ...]) -> None:
         design, counts = restore_design(state["design"]), (state["n"], state["n_dropped"])
         values = {name: float(state["figures"][name]) for name in figures}
-        SmoothFit.__init__(self, design, model, int(counts[0]), int(counts[1]), 0, values)
-        if len(self.names) != len(self._bounds()):
-            raise ValueError("the predictors do not match their names")
+        SmoothFit.__init__(self, design, model, as_count(counts[0]), as_count(counts[1]), 0, values)
+        expect(
+            isinstance(design, NumericDesign | TermDesign)
+            and (design.sizes(), design.outcome.width) == ([len(self._bounds())], 1),
+            "the design does not match the fit",
+        )
 
 
 class SplineFit(SmoothFit, kind="spline"):
@@ -236,6 +240,7 @@ class SplineFit(SmoothFit, kind="spline"):
     def _restore(self, state: dict[str, Any]) -> None:
         curve = _core.SplineCurve.restore(state["model"])
         self._restore_with(curve, state, ("alpha", "df", "df_resid", "rss"))
+        expect(not self._figures["rss"] < 0, "the sum of squares is negative")
 
 
 class LocalFit(SmoothFit, kind="local"):

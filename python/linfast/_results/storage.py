@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from linfast._data.saved import as_count, expect
 from linfast._errors import FormatError
 
 _MAGIC = b"\x89LINFAST"
@@ -52,7 +53,7 @@ class Storable:
 
 def load(path: Path) -> Any:
     """The fit or `Moments` that `save` wrote. Nothing in the file is executed."""
-    with open(path, "rb") as file:
+    with open(os.path.expanduser(path), "rb") as file:
         start = file.read(len(_MAGIC))
         return _decode(start + file.read() if start == _MAGIC else start, repr(os.fspath(path)))
 
@@ -114,6 +115,11 @@ def _import_all_results() -> None:
         importlib.import_module(f"{__package__}.{module.name}")
 
 
+def _finite(text: str) -> float:
+    expect(math.isfinite(number := float(text)), f"its header holds {text:.50}")
+    return number
+
+
 def _decode(content: bytes, name: str) -> Storable:
     import hashlib
     import json
@@ -130,19 +136,26 @@ def _decode(content: bytes, name: str) -> Storable:
             " linfast."
         )
     arrays = body[_PREFIX.size + length :]
+    unread = len(arrays)
 
     def read(entry: dict[str, Any]) -> Any:
+        nonlocal unread
         if "$array" not in entry:
             return entry
         dtype = {known: known for known in _DTYPES.values()}[entry["$array"]]
-        return (
-            np.frombuffer(arrays, dtype, math.prod(entry["shape"]), entry["offset"])
-            .reshape(entry["shape"])
-            .copy()
-        )
+        shape = list(map(as_count, entry["shape"]))
+        array = np.frombuffer(arrays, dtype, math.prod(shape), entry["offset"]).reshape(shape)
+        unread -= array.nbytes  # so a small file cannot ask for much memory
+        expect(unread >= 0 and max(shape, default=0) <= len(body), "its arrays exceed the file")
+        return array.view(np.uint8) != 0 if array.dtype == bool else array.copy()
 
     try:
-        header = json.loads(bytes(body[_PREFIX.size : _PREFIX.size + length]), object_hook=read)
+        header = json.loads(
+            bytes(body[_PREFIX.size : _PREFIX.size + length]),
+            object_hook=read,
+            parse_float=_finite,
+            parse_constant=_finite,
+        )
         if header["kind"] not in Storable._classes:
             _import_all_results()
         if header["kind"] not in Storable._classes:
@@ -162,5 +175,6 @@ def _decode(content: bytes, name: str) -> Storable:
         ArithmeticError,
         RuntimeError,
     ) as error:
-        raise FormatError(f"{name} is not a valid linfast file: {error!r}") from error
+        reason = str(error) if type(error) is ValueError else repr(error)
+        raise FormatError(f"{name} is not a valid linfast file: {reason}") from error
     return value

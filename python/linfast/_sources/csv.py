@@ -7,6 +7,7 @@ and take a title or a ragged row for the header.
 import collections
 import csv
 import dataclasses
+import datetime
 import glob
 import gzip
 import io
@@ -19,7 +20,7 @@ import numpy as np
 
 from linfast import _core
 from linfast._data.tables import ArrowTable, Table
-from linfast._data.values import Labels, Values
+from linfast._data.values import Labels, Values, read_time, settle
 from linfast._errors import check_choice, listed, require
 from linfast._sources.csv_types import (
     STRAY_ADVICE,
@@ -138,11 +139,8 @@ class CsvFile:
                     batch_rows
                 ):
                     table = _CsvTable(batch.rename_columns(request.columns))
-                    table.label_rules = {
-                        self._layout.names[j]: (r.decimal, self._missing)
-                        for j, r in readings.items()
-                        if r.is_label
-                    }
+                    table.readings = {self._layout.names[j]: r for j, r in readings.items()}
+                    table.missing, table.path = self._missing, self._path
                     yield table
         except (self._duckdb.Error, OSError) as error:
             raise self._explain(str(error)) from error
@@ -235,17 +233,37 @@ class CsvFile:
 class _CsvTable(ArrowTable):
     """Tidies each distinct label once, and not each cell."""
 
-    label_rules: dict[str, tuple[str | None, set[str]]]
+    readings: dict[str, Reading]
+    missing: set[str]
+    path: str
 
     def pieces(self, names: Sequence[str], computed: bool) -> Iterator[Table]:
         yield self
 
+    def holds_integers(self, name: str) -> bool:
+        return self.readings[name].is_whole
+
     def column(self, name: str) -> Values:
+        """A key that holds dates is dates. A category keeps them as they are written."""
+        values = self.factor_column(name)
+        if not (isinstance(values, Labels) and self.readings[name].is_time):
+            return values
+        times = list(map(read_time, values.values))
+        for text, time in zip(values.values, times, strict=True):
+            if text and time is None:
+                raise ValueError(
+                    f"Cannot read {self.path!r}: column {name!r} holds dates, but a later row has"
+                    f" {text!r}. {STRAY_ADVICE}"
+                )
+        # A missing label is in no row, but keeps its place.
+        return settle(values._replace(values=[time or datetime.date.min for time in times]))
+
+    def factor_column(self, name: str) -> Values:
         values = super().column(name)
         if not isinstance(values, Labels):
             return values
-        decimal, missing = self.label_rules[name]
-        labels = [to_label(text, decimal, missing) for text in values.values]
+        decimal = self.readings[name].decimal
+        labels = [to_label(text, decimal, self.missing) for text in values.values]
         if None not in labels:
             return values._replace(values=labels)
         codes = values.look_up(

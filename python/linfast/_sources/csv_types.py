@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from linfast._data.values import Level
+from linfast._data.values import Level, read_time
 from linfast._formula.levels import looks_numeric
 
 # These patterns mean the same to Python and to DuckDB.
@@ -38,8 +38,9 @@ _NUMBERS = {decimal: re.compile(_number_pattern(decimal)) for decimal in _OTHER_
 class Reading(NamedTuple):
     stored: str  # the type that the parser gives the cells
     sql: str  # what to make of them
-    is_label: bool = False
     decimal: str | None = None  # of labels that are numbers
+    is_time: bool = False  # of labels that are dates
+    is_whole: bool = False  # of numbers whose first cells are integers
 
 
 def quote_text(text: str) -> str:
@@ -67,7 +68,7 @@ def _label_number(text: str, decimal: str) -> int | float | None:
 
 def to_label(cell: str, decimal: str | None, missing: set[str]) -> Level | None:
     """Numbers become numbers if `decimal` is given, so that they sort as such."""
-    text = cell.strip().replace("\u00a0", " ")
+    text = cell.rstrip("\0").strip().replace("\u00a0", " ")
     if text in missing:
         return None
     number = _label_number(text, decimal) if decimal else None
@@ -102,6 +103,7 @@ def choose_reading(
     )
     values = list(counts)
     is_numeric = _mostly(lambda v: looks_numeric(v) or re.fullmatch(_PLAIN, v), counts)
+    is_whole = _all_match(_WHOLE, values)
     mark = file.chosen_mark or decimal_mark(values) or file.proven_mark
 
     def checked(pattern: str, kind: str, conversion: str) -> Reading:
@@ -113,13 +115,15 @@ def choose_reading(
             f" THEN NULL WHEN regexp_full_match({cell}, {quote_text(pattern)}) THEN"
             f" {conversion.format(cell)} ELSE error({complaint} || {cell} || ''' in another form."
             " Correct that cell, or name the decimal mark.') END",
+            is_whole=is_whole,
         )
 
     if values and _all_match("(?i)true|false", values):
         return checked("(?i)true|false", "truth values", "CAST({} AS BOOLEAN)")
     if as_label:
         plain = all(_label_number(value, mark or ".") is not None for value in values)
-        return Reading("VARCHAR", column, True, (mark or ".") if plain else None)
+        is_time = bool(values) and _all_match(_ISO_TIME, values) and all(map(read_time, values))
+        return Reading("VARCHAR", column, (mark or ".") if plain else None, is_time)
     if values and _all_match(_ISO_TIME, values):
         return checked(_ISO_TIME, "dates", "CAST({} AS TIMESTAMPTZ)")
     if _mostly(re.compile(_ANY_DATE).fullmatch, counts):
@@ -129,18 +133,18 @@ def choose_reading(
             f"order that is certain. Save it so, or write C({name}) for a category."
         )
     if values and not is_numeric:
-        return Reading("VARCHAR", column, True)
+        return Reading("VARCHAR", column)
 
     is_doubtful = not mark and file.separator == ";"
     mark = mark or _assume_mark(name, values, file.separator)
-    if _all_match(_WHOLE, values) and any(2**53 < abs(int(v)) < 2**63 for v in values):
+    if is_whole and any(2**53 < abs(int(v)) < 2**63 for v in values):
         return checked(_WHOLE, "whole numbers", "CAST({} AS BIGINT)")
-    if is_doubtful and _all_match(_WHOLE, values):  # a later 1.200 could be read either way
+    if is_doubtful and is_whole:  # a later 1.200 could be read either way
         return checked(_WHOLE + r"(\.[0-9]{1,2}|\.[0-9]{4,})?", "numbers", "CAST({} AS DOUBLE)")
     if mark == "." and _all_match(
         _PLAIN, (cell for cell in set(cells) if cell not in file.missing)
     ):
-        return Reading("DOUBLE", column)
+        return Reading("DOUBLE", column, is_whole=is_whole)
     if odd := next((v for v in values if not _NUMBERS[mark].fullmatch(v)), ""):
         raise ValueError(
             f"column {name!r} holds numbers, but also {odd!r}. {STRAY_ADVICE} For a category, write"
