@@ -65,6 +65,9 @@ def test_no_output_cell_can_be_a_spreadsheet_formula():
         (["predict", "t.csv", "t.csv", "-o", "out.csv"], "not a linfast file"),
         (["predict", "model", "t.csv", "-o", "t.csv"], "would be overwritten"),
         (["predict", "model", "t.csv", "new.csv", "-o", "out.csv"], "level 'w'"),
+        (["predict", "model", "new.csv", "-o", "out.csv"], "Pass --unseen nan"),
+        (["fit", "t.csv", "y ~ x"], "is not a formula"),
+        (["fit", "y ~ xx", "t.csv", "--save", "no/model"], "does not exist"),
     ],
 )
 def test_an_error_is_one_line_and_loses_nothing(capsys, tmp_path, arguments, message):

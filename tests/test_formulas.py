@@ -8,6 +8,7 @@ from formulaic import model_matrix
 from numpy.testing import assert_allclose
 
 import linfast as lf
+from linfast._formula.coding import code_terms
 from support import exact
 
 FACTORS = [
@@ -276,11 +277,19 @@ def test_a_high_power_gives_every_interaction(rng):
     assert lf.ols("y ~ (a + b + c + w)**999999999", data).names == right
 
 
+def test_an_interaction_of_many_categories_is_one_product():
+    data = [f"g{j}" for j in range(12)]
+    terms = code_terms([tuple(data)], data, intercept=False)
+    assert terms == [tuple((name, False) for name in data)]
+
+
 def test_dates_are_compared_with_text(rng):
     days = pd.date_range("2024-01-01", periods=20)
     data = pd.DataFrame({"y": rng.normal(size=20), "day": days.where(days.day != 3)})
     fit, kept = lf.ols("y ~ I(day >= '2024-01-11')", data), data.dropna()
     assert_allclose(fit.coef, lf.ols(kept.day >= "2024-01-11", kept.y).coef)
+    trend = lf.ols("y ~ day", data)
+    assert_allclose(trend.predict({"day": ["2024-01-02", None]}), trend.predict(data[1:3]))
     with pytest.raises(ValueError, match="not a date"):
         lf.ols("y ~ I(day > '01/11/2024')", data)
 

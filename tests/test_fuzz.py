@@ -37,9 +37,8 @@ def check_formula(text, data):
         return False
     # formulaic garbles odd names, so it gets plain ones.
     plain = {name: f"odd{k}" for k, name in enumerate(fuzzing.ODD_NAMES)}
-    text = re.sub(
-        r"`([^`]*)`|Q\(['\"]([^'\"]*)['\"]\)", lambda m: plain.get(n := m[1] or m[2], n), text
-    )
+    text = re.sub(r"Q\(['\"]([^'\"]*)['\"]\)", r"np.array(`\1`)", text)
+    text = re.sub(r"`([^`]*)`", lambda match: plain.get(match[1], match[1]), text)
     try:
         y, X = model_matrix(
             text,

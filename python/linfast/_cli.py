@@ -13,7 +13,7 @@ import numpy as np
 
 import linfast as lf
 from linfast._errors import require
-from linfast._results.storage import replacing
+from linfast._results.storage import destination, replacing
 from linfast._results.summary import printable
 from linfast._sources.files import expand, is_binary_table
 
@@ -89,6 +89,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _inputs(arguments: argparse.Namespace, output: str | None) -> list[Any]:
+    if output:
+        destination(output)  # so a mistake in it shows before a long pass
     paths = [path for pattern in arguments.files for path in expand(pattern)]
     for path in [*paths, *filter(None, [getattr(arguments, "model", None)])]:
         if output and os.path.exists(output) and os.path.samefile(output, path):
@@ -104,6 +106,11 @@ def _inputs(arguments: argparse.Namespace, output: str | None) -> list[Any]:
 
 
 def _fit(arguments: argparse.Namespace) -> None:
+    if "~" not in arguments.formula:
+        raise ValueError(
+            f"{arguments.formula!r} is not a formula. Give that first, and in quotes: linfast fit"
+            " 'y ~ a + b' data.csv"
+        )
     options = {
         name: getattr(arguments, name) for name in ("weights", "vcov", "lags", "cluster", "threads")
     }
@@ -175,7 +182,8 @@ def _info(_: argparse.Namespace) -> None:
 
 
 def _report(kind: str, message: object) -> None:
-    print(f"linfast: {kind}: {printable(' '.join(str(message).split()))}", file=sys.stderr)
+    text = " ".join(str(message).split()).replace("Pass unseen='nan'", "Pass --unseen nan")
+    print(f"linfast: {kind}: {printable(text)}", file=sys.stderr)
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -184,6 +184,17 @@ def settle(labels: Labels) -> Values:
     return labels
 
 
+def as_times(values: Values) -> Values:
+    """Text that is all dates, written year first, as a column of them. Anything else as it is."""
+    if not isinstance(values, Labels):
+        return values
+    times = [
+        (read_time(text) if isinstance(text, str) else None) if used else datetime.date.min
+        for text, used in zip(values.values, values.used(), strict=True)
+    ]
+    return values if None in times else settle(Labels(values.codes, times))
+
+
 def _first_non_number(labels: Labels) -> tuple[int, Any]:
     odd = labels.look_up([not _is_number(value) for value in labels.values], False, bool)
     row = int((odd if odd.any() else labels.codes >= 0).argmax())

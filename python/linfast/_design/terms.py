@@ -15,8 +15,8 @@ from linfast._basis.bspline import BSpline
 from linfast._basis.expanded import Expanded, outer_product
 from linfast._data.chunk import Chunk, Codes, Column, Flags, Term
 from linfast._data.saved import as_list, expect
-from linfast._data.values import Labels, Values, as_labels, as_level, as_numbers
-from linfast._design.base import Coding, Design, Outcome, Piece
+from linfast._data.values import Labels, Values, as_labels, as_level, as_numbers, as_times
+from linfast._design.base import Coding, Design, Outcome, Piece, explain
 from linfast._design.products import multiply
 from linfast._errors import listed
 from linfast._formula.coding import Product, code_terms
@@ -119,6 +119,7 @@ class TermDesign(Design):
                 f" {listed(self.columns(False))}, not an array."
             )
         values = {n: self.formula.factors[n].evaluate(piece.x, piece.start) for n in names}
+        values |= {n: as_times(values[n]) for n in self.seconds if n in values}
         self.check_times(((n, v) for n, v in values.items() if n not in self.levels), piece)
         return values
 
@@ -318,7 +319,11 @@ class TermDesign(Design):
             names += (":".join(reversed(words)) for words in itertools.product(*reversed(parts)))
         if not self.levels and (layout == np.arange(len(names))).all():
             return Coding(names), sums
-        return Coding(names, layout, present), sums.arranged(layout, len(names))
+        try:
+            return Coding(names, layout, present), sums.arranged(layout, len(names))
+        except _core.DataFault as fault:
+            labels = [*names, *self.outcome.labels]
+            raise explain(fault, lambda j: ("The data", f"column {labels[j]!r}")) from None
 
     def term_sizes(self, coding: Coding, intercept: bool) -> dict[str, int]:
         """The number of columns of each term that has any, in order."""

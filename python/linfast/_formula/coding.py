@@ -30,16 +30,15 @@ def code_terms(
 
 def _join(pieces: list[Product]) -> list[Product]:
     """A piece, and it times a category's contrasts, make that piece times all the levels."""
-    joined: list[Product] = []
-    for piece in sorted(pieces, key=len):
-        for smaller in joined:
-            extra = set(piece) - set(smaller)
-            if len(piece) == len(smaller) + 1 and len(extra) == 1 and min(extra)[1]:
-                whole = tuple(
-                    (name, reduced and (name, reduced) not in extra) for name, reduced in piece
-                )
-                joined = _join([*(other for other in joined if other != smaller), whole])
-                break
-        else:
-            joined.append(piece)
-    return joined
+    joined: dict[Product, int] = {}  # with the step that added each
+    for step, piece in enumerate(sorted(pieces, key=len)):
+        while partners := [
+            (joined[smaller], k, smaller)
+            for k, (_, reduced) in enumerate(piece)
+            if reduced and (smaller := piece[:k] + piece[k + 1 :]) in joined
+        ]:
+            _, k, smaller = min(partners)
+            del joined[smaller]
+            piece = (*piece[:k], (piece[k][0], False), *piece[k + 1 :])
+        joined[piece] = step
+    return list(joined)

@@ -8,6 +8,7 @@ import numpy as np
 from linfast import _core
 from linfast._data.chunk import Array, Codes, Column, Doubles
 from linfast._data.keys import GroupNumbering, key_arguments, key_columns
+from linfast._data.saved import as_array
 from linfast._data.values import Labels, Values, as_labels, as_level
 from linfast._design.base import Piece, explain
 from linfast._errors import check_choice, listed
@@ -119,6 +120,8 @@ class GroupedFit(ManyFits, kind="grouped"):
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
+        _, width, targets = self._fits.coef.shape
+        as_array(self._fits.anchors, "f", len(self), width - self._model.intercept + targets)
         keys = {str(name): restore_labels(values) for name, values in state["keys"]}
         if {values.shape for values in keys.values()} != {(len(self),)}:
             raise ValueError("the keys do not match the fits")

@@ -58,18 +58,24 @@ def load(path: Path) -> Any:
         return _decode(start + file.read() if start == _MAGIC else start, repr(os.fspath(path)))
 
 
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[str]:
-    """Gives a new file to write, and moves it to `path` if that succeeds."""
+def destination(path: Path) -> str:
+    """The file that writing to `path` would make or replace."""
     target = os.path.realpath(os.path.expanduser(path))
     folder = os.path.dirname(target)
     if not os.path.isdir(folder):
         raise FileNotFoundError(
             f"Cannot write {os.fspath(path)!r}: the folder {folder!r} does not exist."
         )
-    exists = os.path.exists(target)
-    if exists and not os.path.isfile(target):
+    if os.path.exists(target) and not os.path.isfile(target):
         raise ValueError(f"Cannot write {os.fspath(path)!r}: it is not a regular file.")
+    return target
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[str]:
+    """Gives a new file to write, and moves it to `path` if that succeeds."""
+    target = destination(path)
+    folder, exists = os.path.dirname(target), os.path.exists(target)
     temporary = os.path.join(folder, f".linfast-{os.urandom(6).hex()}.tmp")
     descriptor = os.open(
         temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if exists else 0o666

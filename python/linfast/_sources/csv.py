@@ -7,7 +7,6 @@ and take a title or a ragged row for the header.
 import collections
 import csv
 import dataclasses
-import datetime
 import glob
 import gzip
 import io
@@ -20,7 +19,7 @@ import numpy as np
 
 from linfast import _core
 from linfast._data.tables import ArrowTable, Table
-from linfast._data.values import Labels, Values, read_time, settle
+from linfast._data.values import Labels, Values, as_times, read_time
 from linfast._errors import check_choice, listed, require
 from linfast._sources.csv_types import (
     STRAY_ADVICE,
@@ -246,17 +245,13 @@ class _CsvTable(ArrowTable):
     def column(self, name: str) -> Values:
         """A key that holds dates is dates. A category keeps them as they are written."""
         values = self.factor_column(name)
-        if not (isinstance(values, Labels) and self.readings[name].is_time):
-            return values
-        times = list(map(read_time, values.values))
-        for text, time in zip(values.values, times, strict=True):
-            if text and time is None:
-                raise ValueError(
-                    f"Cannot read {self.path!r}: column {name!r} holds dates, but a later row has"
-                    f" {text!r}. {STRAY_ADVICE}"
-                )
-        # A missing label is in no row, but keeps its place.
-        return settle(values._replace(values=[time or datetime.date.min for time in times]))
+        if self.readings[name].is_time and isinstance(values := as_times(values), Labels):
+            odd = next(text for text in values.values if text and not read_time(text))
+            raise ValueError(
+                f"Cannot read {self.path!r}: column {name!r} holds dates, but a later row has"
+                f" {odd!r}. {STRAY_ADVICE}"
+            )
+        return values
 
     def factor_column(self, name: str) -> Values:
         values = super().column(name)
