@@ -59,9 +59,6 @@ def _power(interact: Callable[..., Any], base: Any, exponent: Any, **_: Any) -> 
     return terms
 
 
-_OPERATORS = _Operators()
-
-
 class _Parser(DefaultFormulaParser):  # type: ignore[misc]
     def get_tokens_from_formula(
         self, formula: str, *, context: MutableMapping[str, Any]
@@ -89,6 +86,9 @@ class _Parser(DefaultFormulaParser):  # type: ignore[misc]
         return tokens
 
 
+_PARSER = _Parser(_Operators())
+
+
 def _left_columns(tokens: list[Token]) -> list[str]:
     """Those that the targets read, which "." leaves out."""
     columns = []
@@ -107,7 +107,7 @@ def read_sides(text: str, columns: Iterable[str]) -> tuple[Any, Any]:
     try:
         parsed = formulaic.Formula(
             text,
-            _parser=_Parser(_OPERATORS),
+            _parser=_PARSER,
             _context={"__formulaic_variables_available__": [COLUMN + name for name in columns]},
         )
     except Exception as error:  # broken text also trips formulaic's own code
