@@ -15,4 +15,6 @@ for noise in (0, 40):  # extended and plain sums; opposite noise on equal rows c
     assert np.allclose(fit.coef, [7, *range(12)], rtol=0, atol=1e-11), fit.coef
     assert np.allclose(abs(fit.residuals(X, y)), noise, rtol=0, atol=1e-9)
     assert noise == 0 or fit.pvalues[-1] < 1e-9
-print(f"fits on {lf.info()['isa']}, with Python {sys.version.split()[0]} and NumPy {np.__version__}")
+print(
+    f"fits on {lf.info()['isa']}, with Python {sys.version.split()[0]} and NumPy {np.__version__}"
+)

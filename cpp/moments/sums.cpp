@@ -5,11 +5,22 @@
 #include "kernels/gram.hpp"
 #include "kernels/scatter.hpp"
 #include "moments/scan.hpp"
+#include "runtime/resources.hpp"
 
 namespace linfast {
 
 TermSums::TermSums(std::vector<Shape> term_shapes, Index dense_width)
     : shapes(std::move(term_shapes)), width(dense_width) {
+  double bytes = 0;
+  for (Index u = 0; u < std::ssize(shapes); ++u) {
+    double entries = static_cast<double>(width);
+    for (Index t = 0; t <= u; ++t)
+      entries += pair_stride(t, u) ? static_cast<double>(shapes[t].levels) : 1.0;
+    bytes += entries * static_cast<double>(shapes[u].levels) * sizeof(Extended) +
+             static_cast<double>(u + 1) * sizeof(Vector);
+  }
+  require_memory(3 * bytes,
+                 "The sums of these categories and interactions");  // a merge holds three
   for (Index u = 0; u < std::ssize(shapes); ++u) {
     dense.emplace_back(shapes[u].levels * width, 0.0);
     for (Index t = 0; t <= u; ++t) {

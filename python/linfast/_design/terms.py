@@ -14,12 +14,14 @@ from linfast._basis.base import Place, check_size
 from linfast._basis.bspline import BSpline
 from linfast._basis.expanded import Expanded, outer_product
 from linfast._data.chunk import Chunk, Codes, Column, Flags, Term
-from linfast._data.values import Labels, Values, as_labels, as_level, as_numbers
-from linfast._design.base import Coding, Design, Outcome, Piece
-from linfast._errors import fault_error, listed
+from linfast._data.saved import as_list, expect
+from linfast._data.values import Labels, Values, as_labels, as_level, as_numbers, as_times
+from linfast._design.base import Coding, Design, Outcome, Piece, explain
+from linfast._design.products import multiply
+from linfast._errors import listed
 from linfast._formula.coding import Product, code_terms
 from linfast._formula.formula import Formula
-from linfast._formula.levels import Levels, check_level_count, check_not_numbers
+from linfast._formula.levels import Levels, check_level_count, check_not_numbers, check_target
 
 _UNSEEN = -2
 
@@ -103,6 +105,10 @@ class TermDesign(Design):
             check_level_count(math.prod(design._shape(grid)), ":".join(grid.categories))
         return design
 
+    def sizes(self) -> list[int]:
+        dense = sum(map(self._width, self._dense))
+        return [dense, *(math.prod(self._shape(grid)) for grid in self._grids)]
+
     def columns(self, with_targets: bool) -> list[str]:
         return self.formula.columns(with_targets)
 
@@ -113,6 +119,7 @@ class TermDesign(Design):
                 f" {listed(self.columns(False))}, not an array."
             )
         values = {n: self.formula.factors[n].evaluate(piece.x, piece.start) for n in names}
+        values |= {n: as_times(values[n]) for n in self.seconds if n in values}
         self.check_times(((n, v) for n, v in values.items() if n not in self.levels), piece)
         return values
 
@@ -131,6 +138,8 @@ class TermDesign(Design):
     def learn_from(
         self, piece: Piece, values: dict[str, Values], drop_missing: bool
     ) -> tuple[Design, Chunk]:
+        for name in self.formula.targets:
+            check_target(values[name], name)
         levels, codes = {}, {}
         for name, known in self.levels.items():
             labels = self._labels(name, values[name], piece)
@@ -183,7 +192,7 @@ class TermDesign(Design):
                 as_numbers(values[n], f"Column {n!r}{piece.origin}", piece.start) for n in names
             ]
             if self._bases.keys().isdisjoint(names):
-                return columns[0] if len(columns) == 1 else _multiply(names, columns, piece)
+                return columns[0] if len(columns) == 1 else multiply(names, columns, piece)
             factors = [
                 self._bases[name]._expand([x], Place())[0] if name in self._bases else x
                 for name, x in zip(names, columns, strict=True)
@@ -262,10 +271,8 @@ class TermDesign(Design):
             place = {column: j for j, column in enumerate(self._dense_columns())}
             return sums.arranged([place[column] for column in theirs._dense_columns()], len(place))
         moved = {name: self.levels[name].numbers(old.values) for name, old in theirs.levels.items()}
-        return sums.renumbered(
-            [self._cells(grid, moved).ravel() for grid in self._grids],
-            [math.prod(self._shape(grid)) for grid in self._grids],
-        )
+        cells = [self._cells(grid, moved).ravel() for grid in self._grids]
+        return sums.renumbered(cells, self.sizes()[1:])
 
     def _cells(self, grid: _Grid, numbers: Mapping[str, list[int]]) -> Any:
         """The cells at which some levels of each category meet, with an axis for each category."""
@@ -279,7 +286,7 @@ class TermDesign(Design):
             for name, known in self.levels.items()
         }
         dense = {column: j for j, column in enumerate(self._dense_columns())}
-        sizes = [len(dense), *(math.prod(self._shape(grid)) for grid in self._grids)]
+        sizes = self.sizes()
         starts = dict(zip(self._grids, itertools.accumulate(sizes), strict=False))
 
         names: list[str] = []
@@ -312,7 +319,11 @@ class TermDesign(Design):
             names += (":".join(reversed(words)) for words in itertools.product(*reversed(parts)))
         if not self.levels and (layout == np.arange(len(names))).all():
             return Coding(names), sums
-        return Coding(names, layout, present), sums.arranged(layout, len(names))
+        try:
+            return Coding(names, layout, present), sums.arranged(layout, len(names))
+        except _core.DataFault as fault:
+            labels = [*names, *self.outcome.labels]
+            raise explain(fault, lambda j: ("The data", f"column {labels[j]!r}")) from None
 
     def term_sizes(self, coding: Coding, intercept: bool) -> dict[str, int]:
         """The number of columns of each term that has any, in order."""
@@ -371,29 +382,11 @@ class TermDesign(Design):
 
     @staticmethod
     def restore(state: dict[str, Any]) -> "TermDesign":
-        levels = {name: Levels(values, declared) for name, values, declared in state["levels"]}
-        return TermDesign(
-            Formula.restore(state["formula"]),
-            Outcome.restore(state["outcome"]),
-            levels,
-            tuple(state["seconds"]),
-        )
-
-
-def _multiply(names: tuple[str, ...], columns: list[Column], piece: Piece) -> Column:
-    arrays = [column.as_doubles() for column in columns]
-    with np.errstate(all="ignore"):
-        product = functools.reduce(np.multiply, arrays)
-        if np.isfinite(product.sum()):
-            return Column(product)
-    for name, array in zip(
-        names, arrays, strict=True
-    ):  # times zero, an infinity would pass as missing
-        if (infinite := np.isinf(array)).any():
-            raise fault_error(
-                "infinite",
-                ("The data", f"column {name!r}"),
-                piece.start + int(infinite.argmax()),
-                piece.origin,
-            )
-    return Column(product)
+        levels = {name: Levels.restore(*lists) for name, *lists in state["levels"]}
+        formula, outcome = Formula.restore(state["formula"]), Outcome.restore(state["outcome"])
+        expect(not formula.needs_knots, "a spline has no knots")
+        expect(formula.targets in ((), outcome.names), "the targets do not match the formula")
+        marked = {name for name in formula.predictors if formula.factors[name].categorical}
+        allowed = set(formula.predictors) - set(formula.bases)
+        expect(marked <= set(levels) <= allowed, "the categories do not match the formula")
+        return TermDesign(formula, outcome, levels, tuple(as_list(state["seconds"], str)))

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from linfast._data.saved import as_count, expect
 from linfast._errors import FormatError
 
 _MAGIC = b"\x89LINFAST"
@@ -52,23 +53,29 @@ class Storable:
 
 def load(path: Path) -> Any:
     """The fit or `Moments` that `save` wrote. Nothing in the file is executed."""
-    with open(path, "rb") as file:
+    with open(os.path.expanduser(path), "rb") as file:
         start = file.read(len(_MAGIC))
         return _decode(start + file.read() if start == _MAGIC else start, repr(os.fspath(path)))
 
 
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[str]:
-    """Gives a new file to write, and moves it to `path` if that succeeds."""
+def destination(path: Path) -> str:
+    """The file that writing to `path` would make or replace."""
     target = os.path.realpath(os.path.expanduser(path))
     folder = os.path.dirname(target)
     if not os.path.isdir(folder):
         raise FileNotFoundError(
             f"Cannot write {os.fspath(path)!r}: the folder {folder!r} does not exist."
         )
-    exists = os.path.exists(target)
-    if exists and not os.path.isfile(target):
+    if os.path.exists(target) and not os.path.isfile(target):
         raise ValueError(f"Cannot write {os.fspath(path)!r}: it is not a regular file.")
+    return target
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[str]:
+    """Gives a new file to write, and moves it to `path` if that succeeds."""
+    target = destination(path)
+    folder, exists = os.path.dirname(target), os.path.exists(target)
     temporary = os.path.join(folder, f".linfast-{os.urandom(6).hex()}.tmp")
     descriptor = os.open(
         temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if exists else 0o666
@@ -114,6 +121,11 @@ def _import_all_results() -> None:
         importlib.import_module(f"{__package__}.{module.name}")
 
 
+def _finite(text: str) -> float:
+    expect(math.isfinite(number := float(text)), f"its header holds {text:.50}")
+    return number
+
+
 def _decode(content: bytes, name: str) -> Storable:
     import hashlib
     import json
@@ -130,19 +142,26 @@ def _decode(content: bytes, name: str) -> Storable:
             " linfast."
         )
     arrays = body[_PREFIX.size + length :]
+    unread = len(arrays)
 
     def read(entry: dict[str, Any]) -> Any:
+        nonlocal unread
         if "$array" not in entry:
             return entry
         dtype = {known: known for known in _DTYPES.values()}[entry["$array"]]
-        return (
-            np.frombuffer(arrays, dtype, math.prod(entry["shape"]), entry["offset"])
-            .reshape(entry["shape"])
-            .copy()
-        )
+        shape = list(map(as_count, entry["shape"]))
+        array = np.frombuffer(arrays, dtype, math.prod(shape), entry["offset"]).reshape(shape)
+        unread -= array.nbytes  # so a small file cannot ask for much memory
+        expect(unread >= 0 and max(shape, default=0) <= len(body), "its arrays exceed the file")
+        return array.view(np.uint8) != 0 if array.dtype == bool else array.copy()
 
     try:
-        header = json.loads(bytes(body[_PREFIX.size : _PREFIX.size + length]), object_hook=read)
+        header = json.loads(
+            bytes(body[_PREFIX.size : _PREFIX.size + length]),
+            object_hook=read,
+            parse_float=_finite,
+            parse_constant=_finite,
+        )
         if header["kind"] not in Storable._classes:
             _import_all_results()
         if header["kind"] not in Storable._classes:
@@ -162,5 +181,6 @@ def _decode(content: bytes, name: str) -> Storable:
         ArithmeticError,
         RuntimeError,
     ) as error:
-        raise FormatError(f"{name} is not a valid linfast file: {error!r}") from error
+        reason = str(error) if type(error) is ValueError else repr(error)
+        raise FormatError(f"{name} is not a valid linfast file: {reason}") from error
     return value

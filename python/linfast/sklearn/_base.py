@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped", allow-subclassing-any
 """What the estimators share: the refusal of options, the fitted attributes, and prediction."""
 
 import contextlib

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped", allow-subclassing-any
 """The moments of the training and test rows of any splitter."""
 
 import itertools

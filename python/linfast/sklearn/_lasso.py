@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped", allow-subclassing-any
 """`ElasticNet`, `Lasso` and `LassoCV`."""
 
 import numbers

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped", allow-subclassing-any
 """Ridge's exact leave-one-out residuals: each residual over one less its row's leverage."""
 
 from collections.abc import Callable

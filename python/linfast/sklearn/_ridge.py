@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped", allow-subclassing-any
 """`Ridge` and `RidgeCV`."""
 
 from collections.abc import Callable, Iterator

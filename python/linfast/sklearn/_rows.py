@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped", allow-subclassing-any
 """The arguments of `fit` and `predict`, checked in shape and type. The core checks the values."""
 
 import contextlib
