@@ -284,6 +284,9 @@ def test_dates_are_dates_as_keys_and_text_as_categories(save):
     assert list(fit.keys) == list(np.array(["2024-01-01T05", "2024-01-02"], "M8[us]"))
     assert_allclose(fit.predict(path)[:3], [2998.5, 2999.5, np.nan])
     assert_allclose(fit.predict({"day": fit.keys}), [2999.5, 2998.5])
+    frame = pd.read_csv(path, skipinitialspace=True)
+    assert_allclose(fit.predict(frame), fit.predict(path))
+    assert_allclose(lf.grouped("y ~ 1", frame, by="day").predict(path), fit.predict(path))
     assert lf.ols("y ~ C(day)", path).names[1] == f"C(day)[T.{days[0]}]"
     with pytest.raises(ValueError, match="holds dates, but a later row has 'soon'"):
         lf.grouped("y ~ 1", save(text + "1,soon\n"), by="day")

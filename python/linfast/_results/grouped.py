@@ -9,7 +9,7 @@ from linfast import _core
 from linfast._data.chunk import Array, Codes, Column, Doubles
 from linfast._data.keys import GroupNumbering, key_arguments, key_columns
 from linfast._data.saved import as_array
-from linfast._data.values import Labels, Values, as_labels, as_level
+from linfast._data.values import Labels, Values, as_labels, as_level, as_times
 from linfast._design.base import Design, Piece, explain
 from linfast._errors import check_choice, listed
 from linfast._results.lazy import lazy_on_partitions
@@ -106,10 +106,7 @@ class GroupedFit(ManyFits, kind="grouped"):
     ) -> Codes:
         known_groups = len(numbering)
         numbers = numbering.number(
-            [
-                _as_stored(key) if known.dtype == object else key
-                for key, known in zip(keys, self._keys.values(), strict=True)
-            ]
+            [_like(key, known) for key, known in zip(keys, self._keys.values(), strict=True)]
         )
         if unseen == "raise" and len(numbering) > known_groups:
             row = int((numbers >= known_groups).argmax())
@@ -139,6 +136,19 @@ def _as_values(keys: Array) -> Values:
     if keys.dtype != object:
         return Column(keys)
     return _as_stored(Labels(np.arange(len(keys)), keys.tolist()))
+
+
+def _like(key: Values, known: Array) -> Values:
+    """A new key in the form of the fit's. Dates match whether they come as dates or as text."""
+    if known.dtype != object:
+        return as_times(key) if known.dtype.kind == "M" else key
+    stored = _as_stored(key)
+    if isinstance(key, Column) and isinstance(stored, Labels):
+        times = as_times(_as_values(known))
+        if isinstance(times, Column):
+            spelled = dict(zip(map(as_level, times.values), known, strict=True))
+            return stored._replace(values=[spelled.get(v, v) for v in stored.values])
+    return stored
 
 
 def _as_stored(key: Values) -> Values:
