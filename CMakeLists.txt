@@ -56,7 +56,8 @@ set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl -mpref
 # The whole core is built once for each instruction set, and each build is an extension module of its
 # own, so the linker never mixes their code.
 file(GLOB core_sources CONFIGURE_DEPENDS
-     cpp/base/*.cpp cpp/runtime/*.cpp cpp/kernels/*.cpp cpp/linalg/*.cpp cpp/moments/*.cpp cpp/models/*.cpp)
+     cpp/base/*.cpp cpp/runtime/*.cpp cpp/kernels/*.cpp cpp/linalg/*.cpp cpp/moments/*.cpp cpp/models/*.cpp
+     cpp/smoothers/*.cpp)
 foreach(isa IN LISTS LINFAST_ISAS)
   add_library(core_${isa} OBJECT ${core_sources})
   target_compile_options(core_${isa} PRIVATE ${flags_${isa}})

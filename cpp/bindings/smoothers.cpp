@@ -1,8 +1,8 @@
 #include <cmath>
 
 #include "bindings/common.hpp"
-#include "models/local_smoother.hpp"
-#include "models/spline.hpp"
+#include "smoothers/local_smoother.hpp"
+#include "smoothers/spline.hpp"
 
 namespace linfast::bindings {
 namespace {

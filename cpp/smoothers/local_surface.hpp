@@ -3,7 +3,7 @@
 // directly.
 #pragma once
 
-#include "models/local_fit.hpp"
+#include "smoothers/local_fit.hpp"
 
 namespace linfast {
 

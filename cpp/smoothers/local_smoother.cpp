@@ -1,4 +1,4 @@
-#include "models/local_smoother.hpp"
+#include "smoothers/local_smoother.hpp"
 
 #include <cmath>
 #include <stdexcept>

@@ -1,7 +1,7 @@
 // A kernel-weighted mean or plane at one place, straight from the tree.
 #pragma once
 
-#include "models/local_sums.hpp"
+#include "smoothers/local_sums.hpp"
 
 namespace linfast {
 

@@ -1,4 +1,4 @@
-#include "models/point_tree.hpp"
+#include "smoothers/point_tree.hpp"
 
 #include <numbers>
 

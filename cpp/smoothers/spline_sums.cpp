@@ -1,4 +1,4 @@
-#include "models/spline_sums.hpp"
+#include "smoothers/spline_sums.hpp"
 
 #include <atomic>
 #include <stdexcept>

@@ -1,4 +1,4 @@
-#include "models/local_fit.hpp"
+#include "smoothers/local_fit.hpp"
 
 #include <cmath>
 

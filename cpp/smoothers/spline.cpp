@@ -1,7 +1,7 @@
 // The system is banded, and is solved by a sweep of rotations along the knots. An interval's
 // unknowns are its cubic's coefficients, of which the penalty touches only the two that bend. So
 // neither a heavy penalty nor knots that nearly coincide cause cancellation.
-#include "models/spline.hpp"
+#include "smoothers/spline.hpp"
 
 #include <algorithm>
 #include <cmath>

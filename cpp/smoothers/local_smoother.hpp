@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "models/local_surface.hpp"
+#include "smoothers/local_surface.hpp"
 
 namespace linfast {
 

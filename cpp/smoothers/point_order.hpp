@@ -1,7 +1,7 @@
 // Puts rows in the order of a search tree. The order does not depend on the number of threads.
 #pragma once
 
-#include "models/smoother_rows.hpp"
+#include "smoothers/smoother_rows.hpp"
 
 namespace linfast {
 

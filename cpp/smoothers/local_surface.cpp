@@ -1,4 +1,4 @@
-#include "models/local_surface.hpp"
+#include "smoothers/local_surface.hpp"
 
 #include <cmath>
 #include <numbers>

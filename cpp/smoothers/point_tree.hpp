@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "models/point_order.hpp"
+#include "smoothers/point_order.hpp"
 
 namespace linfast {
 

@@ -1,7 +1,7 @@
 // The kernel-weighted sums around one place, and the mean or plane that they give.
 #pragma once
 
-#include "models/point_tree.hpp"
+#include "smoothers/point_tree.hpp"
 
 namespace linfast {
 

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "models/smoother_rows.hpp"
+#include "smoothers/smoother_rows.hpp"
 
 namespace linfast {
 

@@ -1,4 +1,4 @@
-#include "models/smoother_rows.hpp"
+#include "smoothers/smoother_rows.hpp"
 
 #include <stdexcept>
 

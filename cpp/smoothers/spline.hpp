@@ -1,7 +1,7 @@
 // The piecewise cubic f that minimises sum w (y - f(x))^2 + alpha * integral of f''(x)^2.
 #pragma once
 
-#include "models/spline_sums.hpp"
+#include "smoothers/spline_sums.hpp"
 
 namespace linfast {
 

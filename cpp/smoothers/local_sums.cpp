@@ -1,4 +1,4 @@
-#include "models/local_sums.hpp"
+#include "smoothers/local_sums.hpp"
 
 #include "base/elementary.hpp"
 

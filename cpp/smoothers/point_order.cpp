@@ -1,4 +1,4 @@
-#include "models/point_order.hpp"
+#include "smoothers/point_order.hpp"
 
 #include <array>
 #include <numeric>
