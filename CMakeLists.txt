@@ -57,7 +57,7 @@ set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl -mpref
 # own, so the linker never mixes their code.
 file(GLOB core_sources CONFIGURE_DEPENDS
      cpp/base/*.cpp cpp/runtime/*.cpp cpp/kernels/*.cpp cpp/linalg/*.cpp cpp/moments/*.cpp cpp/models/*.cpp
-     cpp/smoothers/*.cpp)
+     cpp/smoothers/*.cpp cpp/nonlinear/*.cpp)
 foreach(isa IN LISTS LINFAST_ISAS)
   add_library(core_${isa} OBJECT ${core_sources})
   target_compile_options(core_${isa} PRIVATE ${flags_${isa}})

@@ -29,6 +29,7 @@ void bind_wide(py::module_& module);
 void bind_many(py::module_& module);
 void bind_glm(py::module_& module);
 void bind_smoothers(py::module_& module);
+void bind_nonlinear(py::module_& module);
 
 // A view of a linfast._data.chunk.Chunk, valid while the caller holds that.
 Batch to_batch(const py::tuple& chunk);

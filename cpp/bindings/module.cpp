@@ -11,4 +11,5 @@ PYBIND11_MODULE(_linfast, module) {
   bind_many(module);
   bind_glm(module);
   bind_smoothers(module);
+  bind_nonlinear(module);
 }

@@ -1,8 +1,10 @@
 """Non-linear least squares."""
 
 import inspect
+import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -10,17 +12,13 @@ import numpy as np
 from linfast._basis.base import finite_numbers
 from linfast._data.chunk import Doubles
 from linfast._errors import ConvergenceWarning, check_choice, check_count, listed
-from linfast._models.inputs import Inputs, require_rows
-from linfast._nonlinear import search as searches
-from linfast._nonlinear.local import Descent, minimise
 from linfast._nonlinear.model import Model
-from linfast._nonlinear.problem import Problem
-from linfast._nonlinear.rows import BATCH_ROWS, Rows, form_of, orient
+from linfast._nonlinear.rows import form_of, orient, read_rows
+from linfast._nonlinear.solve import Plan, solve
 from linfast._results.nonlinear import NonlinearFit
 from linfast._settings import check_threads
 
 _MOST_PARAMETERS = 200
-_MOST_VALUES_AT_ONCE = 1 << 27  # of the Jacobian of a model that needs all the rows
 
 
 def nls(
@@ -57,7 +55,7 @@ def nls(
         weights: Precision weights: 1 / sigma**2. A row of weight zero is absent.
         max_iter: The most iterations.
         missing: "raise" or "drop". By default a formula drops rows, and all else raises.
-        threads: For the linear algebra. The model is only ever called from this thread.
+        threads: For the first pass and the covariance. The model is only called from this thread.
         progress: Whether to show a bar. By default, on long passes in a terminal or a notebook.
 
     A fit that does not end at a minimum that determines its parameters gives a
@@ -72,62 +70,45 @@ def nls(
     defaults = _parameters(model, start)
     names = list(defaults)
     lower, upper = _bounds(bounds, names)
-    if search and not np.isfinite(upper - lower).all():
+    if search and not np.isfinite(np.subtract(upper, lower)).all():
         raise ValueError(f"search={search!r} needs finite bounds for every parameter.")
     first = _start(start, defaults, lower, upper)
 
     count = check_threads(threads)
     data, by_columns = orient(x, y)
-    inputs = Inputs(data, y, weights, missing, count, progress)
-    inputs.source.require_replayable("A non-linear fit")
-    design, sums, _ = tally = require_rows(inputs.tally())
+    rows = read_rows(data, y, weights, missing, count, progress)
+    design, sums, _ = rows.tally
     if not design.outcome.flat:
         raise ValueError("nls fits one target, so y must have one dimension.")
     if sums.predictors == 0 or sums.level_totals() or (design.formula and design.formula.bases):
         raise TypeError("x must be one or more columns of numbers, without categories or a basis.")
     if sums.rows < len(names):
         raise ValueError(f"{len(names)} parameters cannot be fitted to {sums.rows} rows.")
-    rows = Rows(inputs, tally, design.code(sums, True)[0])
-    form = form_of(x, by_columns, design, next(rows.chunks()))
+    rows.keep_if_few()
+    form = form_of(x, by_columns, design, next(iter(rows.chunks())))
     function = Model(model, jac, names, form, lower, upper)
-
-    def solve(problem: Problem) -> Descent:
-        if not (problem.y_norm == 0 or 1e-70 < problem.y_norm < 1e70):
-            raise ValueError("y, or the weights, must be rescaled to between 1e-70 and 1e70.")
-        params = searches.search(search, problem, first, seed) if search else first
-        if descent := minimise(problem, params, method, most):
-            return descent
-        raise ValueError(
-            f"The model{' or jac' * bool(jac)} is not finite, or too large to square, at the start"
-            f" {dict(zip(names, params.tolist(), strict=True))}. Try another start."
-        )
-
     with np.errstate(all="ignore"):
-        descent, rowwise = _solve_in_batches(function, rows, first, count, solve)
-    if descent.failure:
-        message = f"nls did not converge. {descent.failure}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return NonlinearFit(descent, tally, rowwise)
+        solution, mixes_rows = solve(function, rows, Plan(first, method, search, seed, most, count))
+    fit = NonlinearFit(function, solution, rows.tally, mixes_rows, count)
+    if not fit.converged:
+        warnings.warn(f"nls did not converge. {fit.message}", ConvergenceWarning, stacklevel=2)
+    return fit
 
 
-def _solve_in_batches(
-    model: Model, rows: Rows, start: Doubles, threads: int, solve: Callable[[Problem], Descent]
-) -> tuple[Descent, bool]:
-    """Unless the model mixes rows, as x - x.mean() does. Says whether it keeps them apart."""
-    sample = rows.sample()
-    if rows.n <= BATCH_ROWS or model.is_rowwise(sample, start):
-        descent = solve(Problem(model.probed(sample.x, start), rows, sample, threads))
-        rowwise = model.is_rowwise(sample, descent.tangent.params)  # the start may have hidden it
-        if rowwise or rows.n <= BATCH_ROWS:
-            return descent, rowwise
-    if rows.n * len(start) > _MOST_VALUES_AT_ONCE:
-        model.values(sample.x, start)  # if it just fails, its own error says more
-        raise ValueError(
-            f"The model's value in a row depends on the other rows, and {rows.n:,} rows are too"
-            " many to take at once. Compute means and the like beforehand."
-        )
-    whole = rows.whole()
-    return solve(Problem(model.probed(whole.x, start), [whole], whole, threads)), False
+def _signature(model: Any) -> tuple[Sequence[str], dict[str, Any], str | None]:
+    """The positional arguments after x, the default values of any, and the name of *args."""
+    if type(model) is FunctionType and not (vars(model) or model.__defaults__):
+        code = model.__code__  # `inspect` would take a tenth of a small fit's time
+        if not code.co_flags & inspect.CO_VARARGS:
+            return code.co_varnames[1 : code.co_argcount], {}, None
+    try:
+        signature = inspect.signature(model).parameters.values()
+    except ValueError:
+        return [], {}, "p"
+    named = [p for p in signature if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)][1:]
+    defaults = {p.name: p.default for p in named if p.default is not p.empty}
+    rest = next((p.name for p in signature if p.kind is p.VAR_POSITIONAL), None)
+    return [p.name for p in named], defaults, rest
 
 
 def _parameters(model: Any, start: Any) -> dict[str, Any]:
@@ -136,24 +117,18 @@ def _parameters(model: Any, start: Any) -> dict[str, Any]:
         raise TypeError(
             f"model must be a function model(x, *params), not a {type(model).__name__}."
         )
-    try:
-        signature = list(inspect.signature(model).parameters.values())
-    except ValueError:
-        signature = [inspect.Parameter("p", inspect.Parameter.VAR_POSITIONAL)]
-    named = [p for p in signature if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)][1:]
-    rest = next((p.name for p in signature if p.kind is p.VAR_POSITIONAL), None)
+    named, given, rest = _signature(model)
     if start is None and rest:
         raise ValueError(f"The model takes *{rest}, so start must show how many those are.")
     count = len(named) if start is None else len(start) if hasattr(start, "__len__") else 1
-    required = sum(p.default is p.empty for p in named)
-    if count < required or (count > len(named) and not rest):
+    if count < len(named) - len(given) or (count > len(named) and not rest):
         raise ValueError(
             f"start has {count} values, but the model takes x and then"
-            f" {listed((p.name for p in named), 20) or 'nothing'}."
+            f" {listed(named, 20) or 'nothing'}."
         )
     if not 0 < count <= _MOST_PARAMETERS:
         raise ValueError(f"The model must have 1 to {_MOST_PARAMETERS} parameters, not {count}.")
-    defaults = {p.name: None if p.default is p.empty else p.default for p in named[:count]}
+    defaults = {name: given.get(name) for name in named[:count]}
     return defaults | {f"{rest}[{k}]": None for k in range(count - len(named))}
 
 
@@ -162,12 +137,14 @@ def _check_names(argument: str, given: Mapping[str, Any], names: list[str]) -> N
         raise ValueError(f"{argument} names {listed(unknown)}, but the model has {listed(names)}.")
 
 
-def _bounds(bounds: Any, names: list[str]) -> tuple[Doubles, Doubles]:
+def _bounds(bounds: Any, names: list[str]) -> tuple[list[float], list[float]]:
+    if bounds is None:
+        return [-math.inf] * len(names), [math.inf] * len(names)
     if isinstance(bounds, Mapping):
         _check_names("bounds", bounds, names)
     try:
-        if bounds is None or isinstance(bounds, Mapping):
-            pairs = [(bounds or {}).get(name, (None, None)) for name in names]
+        if isinstance(bounds, Mapping):
+            pairs = [bounds.get(name, (None, None)) for name in names]
             bounds = zip(*pairs, strict=True)
         low, high = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
         lower, upper = (
@@ -186,10 +163,10 @@ def _bounds(bounds: Any, names: list[str]) -> tuple[Doubles, Doubles]:
             raise ValueError(
                 f"The lower bound of {name}, {low:g}, must be below the upper, {high:g}."
             )
-    return lower, upper
+    return lower.tolist(), upper.tolist()
 
 
-def _start(start: Any, defaults: dict[str, Any], lower: Doubles, upper: Doubles) -> Doubles:
+def _start(start: Any, defaults: dict[str, Any], lower: list[float], upper: list[float]) -> Doubles:
     names = list(defaults)
     if start is None:
         start = [
@@ -202,7 +179,7 @@ def _start(start: Any, defaults: dict[str, Any], lower: Doubles, upper: Doubles)
     values = np.atleast_1d(finite_numbers("start", start))
     if values.ndim != 1:
         raise ValueError(f"start must have one number a parameter, but has shape {values.shape}.")
-    for name, value, low, high in zip(names, values, lower, upper, strict=True):
+    for name, value, low, high in zip(names, values.tolist(), lower, upper, strict=True):
         if not low <= value <= high:
             raise ValueError(
                 f"The start of {name}, {value:g}, is outside its bounds, {low:g} to {high:g}."

@@ -1,1 +1,1 @@
-"""Non-linear least squares. The model is Python, so the loop over its batches is too."""
+"""What non-linear least squares needs of Python: the user's function, and SciPy's optimisers."""

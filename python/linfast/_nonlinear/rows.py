@@ -1,7 +1,7 @@
 """The data as batches that a model function can take."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +9,9 @@ import numpy as np
 from linfast._basis.expanded import any_missing
 from linfast._data.chunk import Chunk, Column, Doubles
 from linfast._data.tables import as_table, check_indexes
-from linfast._design.base import Coding, Design
+from linfast._design.base import Design
 from linfast._design.tally import Tally
-from linfast._models.inputs import Inputs
+from linfast._models.inputs import Inputs, require_rows, tally_of_arrays
 
 # The model's temporaries stay in the cache, and below the size at which malloc maps fresh pages.
 BATCH_ROWS = 15_360
@@ -27,12 +27,6 @@ class Batch(NamedTuple):
     def take(self, rows: Any) -> "Batch":
         weights = None if self.weights is None else self.weights[rows]
         return Batch(self.x[:, rows], self.y[rows], weights)
-
-    def dot(self, a: Doubles, b: Doubles) -> float:
-        """Weighted. BLAS would make the bits depend on its threads."""
-        if self.weights is None:
-            return float(np.einsum("i,i", a, b))
-        return float(np.einsum("i,i,i", self.weights, a, b))
 
 
 class Form(NamedTuple):
@@ -115,24 +109,22 @@ def joined(batches: list[Batch]) -> Batch:
 class Rows:
     """Iterating is a pass over the rows that `tally` has validated. Few rows are kept in memory."""
 
-    def __init__(self, inputs: Inputs, tally: Tally, coding: Coding) -> None:
-        self._inputs, self._tally, self._coding = inputs, tally, coding
+    def __init__(
+        self, tally: Tally, chunks: Callable[[], Iterable[Chunk]], kept: list[Batch] | None = None
+    ) -> None:
+        self.tally, self.chunks, self.sums = tally, chunks, tally.sums
         self.n = tally.sums.rows
-        self._kept: list[Batch] | None = None
-        if self.n * (tally.sums.predictors + 1) <= _KEPT_VALUES:
-            whole = joined([joined([batch]) for batch in self])  # a source may reuse its buffers
-            starts = range(0, self.n, BATCH_ROWS)
-            self._kept = [whole.take(slice(start, start + BATCH_ROWS)) for start in starts]
+        self._kept = kept
 
-    def chunks(self) -> Iterator[Chunk]:
-        design = self._tally.design
-        for piece in self._inputs.again(design):
-            yield design.encode(piece, self._coding, with_targets=True, unseen="nan")
+    def keep_if_few(self) -> None:
+        if not self._kept and self.n * (self.sums.predictors + 1) <= _KEPT_VALUES:
+            whole, starts = self.whole(), range(0, self.n, BATCH_ROWS)
+            self._kept = [whole.take(slice(start, start + BATCH_ROWS)) for start in starts]
 
     def _read(self, size: int) -> Iterator[Batch]:
         seen = 0
         for chunk in self.chunks():
-            complete = chunk.weights is None and not self._tally.dropped
+            complete = chunk.weights is None and not self.tally.dropped
             for batch, _ in batches_of(chunk, size, complete):
                 seen += len(batch.y)
                 yield batch
@@ -146,12 +138,15 @@ class Rows:
         return iter(self._kept) if self._kept else self._read(BATCH_ROWS)
 
     def whole(self) -> Batch:
-        return joined([joined([batch]) for batch in self._read(sys.maxsize)])
+        copies = [
+            joined([batch]) for batch in self._read(sys.maxsize)
+        ]  # a source may reuse buffers
+        return copies[0] if len(copies) == 1 else joined(copies)
 
     def sample(self) -> Batch:
         """All the rows if they make one batch. Else the same random ones, however they come."""
         if self.n <= BATCH_ROWS:
-            return next(iter(self))
+            return self._kept[0] if self._kept else self.whole()
         chosen = np.unique(np.random.default_rng(0).integers(self.n, size=_SAMPLE_ROWS))
         parts, start = [], 0
         for batch in self:
@@ -159,3 +154,29 @@ class Rows:
             parts.append(batch.take(chosen[first:last] - start))
             start += len(batch.y)
         return joined(parts)
+
+
+def read_rows(
+    x: Any, y: Any, weights: Any, missing: str | None, threads: int, progress: bool | None
+) -> Rows:
+    """Makes the first pass, which validates them."""
+    if not progress and (tally := tally_of_arrays(x, y, weights, missing, threads)):
+        column = None if weights is None else Column(weights)
+        chunk = Chunk(len(y), (Column(x),), (Column(y),), column, missing == "drop")
+        kept = None
+        if x.ndim == 1 and len(y) == tally.sums.rows <= BATCH_ROWS:  # all the rows count
+            kept = [
+                Batch(np.ascontiguousarray(x, float)[None], np.ascontiguousarray(y, float), weights)
+            ]
+        return Rows(require_rows(tally), lambda: [chunk], kept)
+
+    inputs = Inputs(x, y, weights, missing, threads, progress)
+    inputs.source.require_replayable("A non-linear fit")
+    design, sums, _ = tally = require_rows(inputs.tally())
+
+    def chunks() -> Iterator[Chunk]:
+        coding = design.code(sums, True)[0]
+        for piece in inputs.again(design):
+            yield design.encode(piece, coding, with_targets=True, unseen="nan")
+
+    return Rows(tally, chunks)

@@ -1,7 +1,6 @@
 """The result of `lf.nls`. Its inference is that of the linear model that is tangent to it."""
 
 import itertools
-import math
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -12,9 +11,9 @@ from linfast._data.chunk import Chunk, Doubles
 from linfast._design.base import Coding, Piece
 from linfast._design.tally import Tally
 from linfast._errors import check_choice, fault_error, listed
-from linfast._nonlinear.local import Descent
-from linfast._nonlinear.model import Difference, Model
-from linfast._nonlinear.rows import BATCH_ROWS, Batch, as_columns, batches_of
+from linfast._nonlinear.model import Model
+from linfast._nonlinear.rows import BATCH_ROWS, Batch, as_columns, batches_of, joined
+from linfast._nonlinear.solve import Solution
 from linfast._results import distributions
 from linfast._results.inference import InferentialFit, Inverse, ratio
 from linfast._results.summary import Section, Summary, _coefficient_tables, _number, _title
@@ -29,48 +28,32 @@ class NonlinearFit(InferentialFit):
     rss: float
     r2: float
     _function: Model
-    _differences: list[Difference]
-    _unit_covariance: _core.Covariance  # of the columns as `Model.columns` scales them
-    _batch_rows: int
+    _solution: Solution
+    _mixes_rows: bool  # as far as the fit has shown
 
-    def __init__(self, descent: Descent, tally: Tally, rowwise: bool) -> None:
-        tangent, n = descent.tangent, tally.sums.rows
-        problem, solved = tangent.problem, tangent.solved()
-        covariance, entangled, undetermined, inflation, condition = solved.inverse(problem.threads)
-        inverse = Inverse(
-            _rescaled(covariance, np.append(tangent.units, 1.0)),
-            np.array(entangled),
-            np.array(undetermined),
-            inflation,
-            condition,
-        )
-        rss, count = tangent.loss, len(tangent.params)
-        slopes = np.c_[tangent.params, np.zeros(count)]
-        linear = {"centre": np.zeros(count), "slopes": slopes, "levels": np.zeros((1, 2))}
-        total = tally.sums.state()["centred"][-1, 0]
-        with np.errstate(divide="ignore"):
-            loglik = (solved.squares[2] - n * (np.log(2 * np.pi * rss / n) + 1)) / 2
+    def __init__(
+        self, model: Model, solution: Solution, tally: Tally, mixes_rows: bool, threads: int
+    ) -> None:
         vars(self).update(
             _design=tally.design,
-            _coding=Coding(problem.model.names),
+            _coding=Coding(model.names),
             _has_intercept=False,
-            _threads=problem.threads,
-            _model=_core.LinearModel.restore(linear | {"extended": False}),
-            _inverse=inverse,
-            _sigma=np.sqrt([rss / (n - solved.rank or math.nan)]),
-            _loglik=loglik,
-            _function=problem.model,
-            _differences=tangent.differences,
-            _unit_covariance=covariance,
-            _batch_rows=BATCH_ROWS if rowwise else 1 << 62,
-            n=n,
+            _threads=threads,
+            _model=solution.linear,
+            _inverse=Inverse.of(*solution.inverse),
+            _sigma=np.array([solution.sigma]),
+            _loglik=np.array([solution.loglik]),
+            _function=model,
+            _solution=solution,
+            _mixes_rows=mixes_rows,
+            n=tally.sums.rows,
             n_dropped=tally.dropped,
-            rank=solved.rank,
-            rss=rss,
-            r2=1 - rss / total if total > 0 else math.nan,
-            converged=not descent.failure,
-            n_iter=descent.iterations,
-            message=descent.failure or f"Converged in {descent.iterations} iterations.",
+            rank=solution.rank,
+            rss=solution.rss,
+            r2=solution.r2,
+            converged=not solution.failure,
+            n_iter=solution.iterations,
+            message=solution.message(model.names),
         )
 
     @property
@@ -91,6 +74,16 @@ class NonlinearFit(InferentialFit):
             itertools.compress(self.names, (params == model.lower) | (params == model.upper))
         )
 
+    def _batch_rows(self, chunk: Chunk) -> int:
+        """How many rows to give the model at once."""
+        if chunk.rows <= BATCH_ROWS or self._mixes_rows:
+            return max(chunk.rows, 1)
+        batches = batches_of(chunk, BATCH_ROWS, complete=False)
+        parts = [batch.take(np.arange(len(batch.y))[::64]) for batch, _ in batches]
+        with np.errstate(all="ignore"):
+            apart = not parts or self._function.is_rowwise(joined(parts), self._coef[:, 0])
+        return BATCH_ROWS if apart else chunk.rows
+
     def _for_rows(
         self,
         compute: Callable[[Batch, Doubles], list[Doubles]],
@@ -108,11 +101,11 @@ class NonlinearFit(InferentialFit):
 
         def evaluate(chunk: Chunk, piece: Piece) -> Doubles:
             results = np.full((count, chunk.rows), np.nan)
-            for batch, rows in batches_of(chunk, self._batch_rows, complete=False):
+            for batch, rows in batches_of(chunk, self._batch_rows(chunk), complete=False):
                 if (infinite := np.isinf(batch.x).any(axis=0) | np.isinf(batch.y)).any():
                     row = piece.start + np.arange(chunk.rows)[rows][infinite.argmax()]
                     raise fault_error("infinite", ("The data", ""), row, piece.origin)
-                results[:, rows] = compute(batch, model.values(batch.x, params))
+                results[:, rows] = compute(batch, model.values(batch, params))
             return results
 
         x = [x] if np.isscalar(x) and not isinstance(x, str) else x
@@ -141,11 +134,14 @@ class NonlinearFit(InferentialFit):
         """
         check_choice("kind", kind, ("confidence", "prediction"))
         margin = distributions.critical_value(level, self.df_resid) * self.sigma
+        solution = self._solution
 
         def ends(batch: Batch, fitted: Doubles) -> list[Doubles]:
             if batch.weights is not None and (batch.weights < 0).any():
                 raise fault_error("negative_weight", ("weights", ""), None, "")
-            columns = self._function.columns(batch.x, self._coef[:, 0], self._differences, fitted)
+            columns = _core.curve_columns(
+                self._function, batch, solution.params, solution.differences, fitted
+            )
             chunk = Chunk(
                 len(fitted),
                 tuple(np.where(np.isinf(c), np.nan, c) for c in columns),
@@ -153,7 +149,7 @@ class NonlinearFit(InferentialFit):
                 None,
                 True,
             )
-            variance = self._unit_covariance.fitted_variance(chunk, self._threads)
+            variance = solution.unit_covariance.fitted_variance(chunk, self._threads)
             if kind == "prediction":
                 variance += 1 if batch.weights is None else ratio(1, batch.weights)
             spread = np.sqrt(np.maximum(variance, 0)) * margin
@@ -194,11 +190,3 @@ class NonlinearFit(InferentialFit):
 
     def __reduce__(self) -> NoReturn:
         self.save(None)
-
-
-def _rescaled(covariance: _core.Covariance, units: Doubles) -> _core.Covariance:
-    state = covariance.state()
-    rows, columns = np.triu_indices(len(units))
-    with np.errstate(all="ignore"):
-        matrix = state["matrix"] * units[rows, None] * units[columns, None]
-    return _core.Covariance.restore(state | {"matrix": matrix})
