@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -175,3 +176,45 @@ def test_an_iterative_fit_says_that_it_has_no_standard_errors(rng):
         lf.ols(X, y, solver="cg", vcov="HC1")
     with pytest.raises(TypeError, match="no rows"):
         lf.ols(lf.moments(X, y), solver="cg")
+
+
+def nearly_dependent(rng, kind):
+    if kind < 1:
+        a, b, c = rng.normal(size=(3, 2000))
+        return np.c_[a, a + kind * b, c]
+    return rng.uniform(1990, 2020, (2000, 1)) ** np.arange(1, kind + 1)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-6, 1])
+@pytest.mark.parametrize("kind", [1e-4, 1e-6, 1e-8, 1e-10, 2, 3, 4, 5])
+@pytest.mark.parametrize("solver", ["cg", "gradient"])
+def test_convergence_on_nearly_dependent_columns_means_the_right_slopes(rng, solver, kind, noise):
+    X = nearly_dependent(rng, kind)
+    spread = X.std(axis=0)
+    y = (X - X.mean(axis=0)) / spread @ np.arange(1, len(spread) + 1) + rng.normal(0, noise, 2000)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        fit = lf.ols(X, y, solver=solver, max_iter=200)
+    assert [w.category for w in caught] == [lf.ConvergenceWarning] * (not fit.converged)
+    if solver == "cg" and kind in (1e-4, 1e-6, 2, 3):
+        assert fit.converged
+    if fit.converged:
+        right = lf.ols(X, y).slopes * spread
+        assert np.linalg.norm(fit.slopes * spread - right) < 1e-5 * np.linalg.norm(right)
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_exactly_dependent_columns_converge_to_the_shortest_scaled_slopes(rng, form, noise):
+    a = rng.normal(size=5000)
+    X = np.c_[a, 2 * a, np.eye(30)[rng.integers(0, 30, 5000)], np.eye(3)[rng.integers(0, 3, 5000)]]
+    y = X @ rng.normal(size=35) + rng.normal(0, noise, 5000)
+    fit, spread = lf.ols(form(X), y, solver="cg"), X.std(axis=0)
+    right = np.linalg.lstsq((X - X.mean(axis=0)) / spread, y - y.mean(), rcond=1e-10)[0]
+    assert fit.converged
+    np.testing.assert_allclose(fit.slopes * spread, right, atol=1e-9)
+
+
+def test_a_penalty_spares_the_search_for_near_dependence(rng):
+    X, y = scattered(rng, 5000, 500, 10)
+    assert lf.ridge(X, y, 1, solver="cg").n_iter < 0.8 * lf.ols(X, y, solver="cg").n_iter

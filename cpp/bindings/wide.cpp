@@ -1,6 +1,7 @@
-// Sparse rows, and the pass of the matrix-free solvers.
+// Sparse rows, and the matrix-free solvers.
 #include "bindings/common.hpp"
-#include "moments/sparse.hpp"
+#include "models/iterative.hpp"
+#include "models/sparse_model.hpp"
 
 namespace linfast::bindings {
 namespace {
@@ -47,6 +48,45 @@ py::tuple project(const Rows& batch, const Direction& direction, int threads) {
                         to_array(sums.products), to_array(sums.column_squares));
 }
 
+// From what `project` returns, or the sum of several.
+Projection to_projection(const py::tuple& sums, std::optional<Index> size = {}) {
+  return {{sums[0].cast<std::int64_t>(), sums[1].cast<std::int64_t>()},
+          sums[2].cast<double>(),
+          sums[3].cast<double>(),
+          to_doubles(sums[4], size),
+          to_doubles(sums[5])};
+}
+
+std::vector<Index> to_indices(const Array<Index>& places) {
+  return {places.data(), places.data() + places.size()};
+}
+
+// With the number of columns in a pass.
+struct Solving {
+  IterativeSolver solver;
+  Index width;
+};
+
+Solving start_solving(const py::tuple& totals, Index dense, Index targets,
+                      const Array<Index>& columns, const Array<Index>& partly_stored,
+                      bool intercept, double alpha, bool standardize, bool conjugate,
+                      double tolerance, std::int64_t max_steps) {
+  const Projection sums = to_projection(totals);
+  const Index width = std::ssize(sums.products);
+  require(0 < targets && targets <= dense && dense <= width);
+  NormalEquations equations(sums, {dense, targets, to_indices(columns), to_indices(partly_stored),
+                                   intercept, alpha, standardize});
+  return {{std::move(equations), {conjugate, tolerance, max_steps}}, width};
+}
+
+py::tuple result_of(const Solving& solving) {
+  static constexpr const char* kEndings[] = {"converged", "ill_conditioned", "exhausted"};
+  const IterativeResult& result = solving.solver.result();
+  return py::make_tuple(LinearModel(result.model), result.residual_squares, result.total_squares,
+                        result.constant, result.underdetermined, result.steps,
+                        kEndings[static_cast<int>(result.ending)], result.shortfall);
+}
+
 }  // namespace
 
 void bind_wide(py::module_& module) {
@@ -62,13 +102,11 @@ void bind_wide(py::module_& module) {
     const SparseBatch batch = to_sparse(x, rest);
     return compute(threads, [&](int count) { return sparse_moments(batch, count); });
   });
-  module.def("sparse_evaluate", [](Tuple x, Tuple rest, Tuple parts, int threads) {
+  module.def("sparse_evaluate", [](const LinearModel& model, Tuple x, Tuple rest, int threads) {
     const SparseBatch batch = to_sparse(x, rest);
-    const Direction direction = to_direction(parts, batch.predictors + batch.rest.targets);
-    Doubles out(batch.rest.rows);
-    compute(threads, [&, to = out.mutable_data()](int count) {
-      evaluate_rows(batch, direction, count, to);
-    });
+    Doubles out({batch.rest.rows, model.targets()});
+    compute(threads,
+            [&, to = out.mutable_data()](int count) { evaluate(model, batch, count, to); });
     return out;
   });
   module.def("sparse_project", [](Tuple x, Tuple rest, Tuple parts, int threads) {
@@ -81,6 +119,19 @@ void bind_wide(py::module_& module) {
     for (const Term& term : batch.terms) size += term.levels;
     return project(batch, to_direction(parts, size), threads);
   });
+
+  py::class_<Solving>(module, "IterativeSolver")
+      .def(py::init(&start_solving))
+      .def_property_readonly("needs_pass", [](const Solving& s) { return s.solver.needs_pass(); })
+      .def("direction",
+           [](const Solving& s) {
+             const Direction next = s.solver.direction();
+             return py::make_tuple(to_array(next.shift), to_array(next.coefficients), next.constant,
+                                   next.with_column_squares);
+           })
+      .def("advance",
+           [](Solving& s, Tuple sums) { s.solver.advance(to_projection(sums, s.width)); })
+      .def("result", result_of);
 }
 
 }  // namespace linfast::bindings

@@ -80,17 +80,5 @@ def evaluate(model: _core.LinearModel, chunk: Chunk, flat: bool, threads: int) -
     """`model.evaluate` for any chunk."""
     if (sparse := split_sparse(chunk)) is None:
         return model.evaluate(chunk, flat, threads)
-    state = model.state()
-    centre, levels = state["centre"], state["levels"][:, 0]
-    full, shift = _core.sparse_full_columns(*sparse), np.zeros_like(centre)
-    shift[full] = centre[full]
-    columns = []
-    for t, slopes in enumerate(state["slopes"][:, 0].reshape(len(levels), len(centre))):
-        rest = state["levels"][t, 1] - ((centre - shift) * slopes).sum()
-        if chunk.y:
-            chosen = np.arange(len(levels)) == t
-            direction = np.r_[shift, levels], np.r_[-slopes, chosen], -rest, False
-        else:
-            direction = shift, slopes, levels[t] + rest, False
-        columns.append(_core.sparse_evaluate(*sparse, direction, threads))
-    return columns[0] if flat else np.column_stack(columns)
+    values = _core.sparse_evaluate(model, *sparse, threads)
+    return values.reshape(-1) if flat else values

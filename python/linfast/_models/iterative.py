@@ -1,7 +1,6 @@
 """Least squares and ridge without the matrix of cross-products: one pass over the rows a step."""
 
 import itertools
-import math
 import numbers
 import warnings
 from collections.abc import Iterator
@@ -10,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linfast import _core
-from linfast._data.chunk import Chunk, Doubles, width_of
+from linfast._data.chunk import Array, Chunk, Doubles, width_of
 from linfast._data.sparse import split_sparse
-from linfast._design.base import Design, Piece, explain
-from linfast._errors import ConvergenceWarning, RankWarning, check_count, fault_error, listed
+from linfast._design.base import Coding, Design, Piece, explain
+from linfast._errors import ConvergenceWarning, RankWarning, check_count, listed
 from linfast._models.inputs import Inputs
 from linfast._models.moments import Moments
 from linfast._results.estimates import Estimate, IterativeFit
@@ -22,8 +21,6 @@ ITERATIVE_SOLVERS = ("cg", "gradient")
 
 # Beyond this, the direct solvers' matrices take gigabytes, and their factorisation many seconds.
 _MOST_DIRECT_COLUMNS = 8000
-
-_SMALLEST_SQUARES, _LARGEST_SQUARES = 2.0**-800, 2.0**800
 
 
 class Stopping(NamedTuple):
@@ -118,10 +115,10 @@ class _Rows:
         except _core.DataFault as fault:
             raise explain(fault, self.design.describe, piece.start, piece.origin) from None
 
-    def project(self, shift: Doubles, form: Doubles, constant: float, squares: bool) -> _Sums:
+    def project(self, direction: tuple[Doubles, Doubles, float, bool]) -> _Sums:
         total: _Sums | None = None
         for chunk, piece in self._chunks():
-            sums: Any = self._project_chunk(chunk, piece, (shift, form, constant, squares))
+            sums: Any = self._project_chunk(chunk, piece, direction)
             total = _Sums(*(a + b for a, b in zip(total, sums, strict=True))) if total else sums
         if total is None or self.rows not in (None, total.rows):
             raise _changed()
@@ -144,128 +141,45 @@ def _changed() -> ValueError:
     )
 
 
-def _dot(a: Doubles, b: Doubles) -> float:
-    return float((a * b).sum())  # BLAS would make the bits depend on its threads
+class _Result(NamedTuple):
+    """What `IterativeSolver.result` returns."""
 
-
-class _Equations:
-    """The normal equations of the model's columns, centred if there is an intercept."""
-
-    def __init__(self, rows: _Rows, intercept: bool, alpha: float, standardize: bool) -> None:
-        self._rows, design = rows, rows.design
-        self.intercept = intercept and design.intercept
-        zeros = np.zeros(rows.dense + sum(rows.levels))
-        first = rows.project(zeros, zeros, 1.0, False)
-        if not first.rows:
-            raise _no_rows(first.dropped)
-        self.n, self.dropped, weight = first.rows, first.dropped, first.total
-
-        ends = itertools.pairwise(itertools.accumulate([rows.dense, *rows.levels]))
-        totals: Any = _LevelTotals([first.products[a:b] for a, b in ends])
-        self.coding = design.code(totals, self.intercept)[0]
-        self._targets = np.arange(rows.dense - design.outcome.width, rows.dense)
-        self._columns = np.delete(np.arange(len(zeros)), self._targets)
-        if (layout := self.coding.layout) is not None:
-            self._columns = self._columns[layout >= 0][np.argsort(layout[layout >= 0])]
-        if not self.intercept and not len(self._columns):
-            raise ValueError(
-                "There is nothing to fit: X has no columns, and there is no intercept."
-            )
-
-        # The means are a shift, which the core subtracts, and the rest, which is allowed for here.
-        self._shift = zeros.copy()
-        with np.errstate(all="ignore"):
-            if self.intercept:
-                means = first.products[: rows.dense] / weight
-                self._shift[: rows.dense] = np.where(rows.partly_stored, 0, np.nan_to_num(means))
-            second = rows.project(self._shift, zeros, 1.0, True)
-            self._rest = second.products / weight * self.intercept
-            squares = second.column_squares - weight * self._rest * self._rest
-            noise = 2.0**-102 * weight * self._shift**2 + 2.0**-40 * second.column_squares
-        if not weight < _LARGEST_SQUARES or weight < _SMALLEST_SQUARES:
-            raise fault_error("too_small" if weight < 1 else "too_large", ("weights", ""), None, "")
-        self._refuse("too_large", ~(second.column_squares < _LARGEST_SQUARES))
-        self._tiny = second.column_squares < _SMALLEST_SQUARES
-        squares = np.where(squares > noise, squares, 0)
-        self.totals, own = squares[self._targets], squares[self._columns]
-        self.constant = own == 0
-        self.penalty = alpha * (own / weight if standardize else np.ones(len(own)))
-        self.inverse_diagonal = np.zeros(len(own))
-        np.divide(
-            1,
-            own + self.penalty,
-            self.inverse_diagonal,
-            where=~self._tiny[self._columns] & (own > 0),
-        )
-
-    def _refuse(self, fault: str, columns: Any) -> None:
-        if columns[: self._rows.dense].any():
-            raise fault_error(fault, self._rows.design.describe(int(columns.argmax())), None, "")
-
-    def apply(self, slopes: Doubles, target: int | None = None) -> tuple[Doubles, float]:
-        """X'Wr and r'Wr, for r = X slopes less the target, if there is one."""
-        form = np.zeros(len(self._shift))
-        form[self._columns] = slopes
-        if target is not None:
-            form[self._targets[target]] = -1
-        sums = self._rows.project(self._shift, form, -_dot(form, self._rest), False)
-        products = sums.products - self._rest * sums.total
-        if target is not None:
-            self._refuse("too_small", self._tiny & (products != 0) & (abs(self._shift) < 1e-100))
-        return products[self._columns], sums.squares
-
-    def model(self, slopes: Doubles) -> _core.LinearModel:
-        """From a row of slopes for each target."""
-        rest = self._rest[self._targets] - (slopes * self._rest[self._columns]).sum(axis=1)
-        levels = self._shift[self._targets] + rest
-        return _core.LinearModel.restore(
-            {
-                "centre": self._shift[self._columns],
-                "slopes": np.c_[slopes.ravel(), np.zeros(slopes.size)],
-                "levels": np.c_[levels, np.zeros(len(levels))],
-                "extended": False,
-            }
-        )
-
-
-class _Solution(NamedTuple):
-    slopes: Doubles
-    rss: float
+    model: _core.LinearModel
+    residual_squares: list[float]
+    total_squares: list[float]
+    constant: list[int]  # columns
+    underdetermined: bool
     steps: int
+    ending: str
     shortfall: float  # the scaled gradient's length, as a share of its first
 
 
-def _descend(
-    equations: _Equations, target: int, conjugate: bool, scaling: Doubles, stopping: Stopping
-) -> _Solution:
-    """Each step goes to the minimum along its direction."""
-    penalty, slopes, steps = equations.penalty, np.zeros(len(scaling)), 0
+def _choose_columns(rows: _Rows, totals: Doubles, intercept: bool) -> tuple[Coding, Array]:
+    """The model's columns, and where a pass has each."""
+    ends = itertools.pairwise(itertools.accumulate([rows.dense, *rows.levels]))
+    levels: Any = _LevelTotals([totals[a:b] for a, b in ends])
+    coding = rows.design.code(levels, intercept)[0]
+    columns = np.r_[: rows.dense - rows.design.outcome.width, rows.dense : len(totals)]
+    if (layout := coding.layout) is not None:
+        columns = columns[layout >= 0][np.argsort(layout[layout >= 0])]
+    if not intercept and not len(columns):
+        raise ValueError("There is nothing to fit: X has no columns, and there is no intercept.")
+    return coding, columns
 
-    def length(gradient: Doubles) -> float:
-        return math.sqrt(_dot(gradient * equations.inverse_diagonal, gradient))
 
-    gradient, rss = equations.apply(slopes, target)
-    start = length(gradient)
-    # A gradient this short is only the rounding of the sums.
-    enough = max(stopping.tol * start, 2.0**-50 * math.sqrt(rss))
-    if start <= enough or equations.totals[target] == 0:
-        return _Solution(slopes, float(equations.totals[target]), 0, 0.0)
-    while length(gradient) > enough and steps < stopping.max_iter:
-        direction, before = np.zeros_like(slopes), math.inf
-        while length(gradient) > enough and steps < stopping.max_iter:
-            scaled = scaling * gradient
-            size = _dot(scaled, gradient)
-            direction = (size / before if conjugate else 0) * direction - scaled
-            product, squares = equations.apply(direction)
-            step = size / (squares + _dot(penalty * direction, direction))
-            slopes += step * direction
-            gradient += step * (product + penalty * direction)
-            before, steps = size, steps + 1
-        # The updated gradient drifts from the true one, so the rows have the last word.
-        gradient, rss = equations.apply(slopes, target)
-        gradient += penalty * slopes
-    left = length(gradient)
-    return _Solution(slopes, rss, steps, 0.0 if left <= enough else left / start)
+def _why_unconverged(result: _Result, solver: str, stopping: Stopping) -> str:
+    if result.ending == "ill_conditioned":
+        return (
+            "The columns are so nearly dependent that rounding keeps the slopes from the accuracy"
+            f" that tol={stopping.tol:g} asks for. Use solver='cholesky', or a larger penalty with"
+            " lf.ridge."
+        )
+    remedy = "use solver='cg'" if solver == "gradient" else "add a penalty with lf.ridge"
+    return (
+        f"The solver stopped after {stopping.max_iter:,} steps with a relative gradient of"
+        f" {result.shortfall:.1e}, which does not bound the slopes' error as tol={stopping.tol:g}"
+        f" asks. Raise max_iter, or {remedy}."
+    )
 
 
 def open_rows(x: Any, *arguments: Any) -> Inputs:
@@ -288,48 +202,48 @@ def iterate(
 ) -> tuple[Estimate, dict[str, Any]]:
     """The fit, and the attributes that say how it went."""
     rows = _Rows(inputs)
-    equations = _Equations(rows, intercept, alpha, standardize)
-    scaling, columns = equations.inverse_diagonal, len(equations.penalty)
-    if alpha == 0 and equations.n < columns + equations.intercept:
-        scaling = (scaling > 0) * scaling.max()  # scaling the columns would change what is shortest
-        warnings.warn(
-            "There are fewer rows than coefficients, so the fit has the shortest slopes.",
-            RankWarning,
-            stacklevel=stacklevel,
+    design, zeros = rows.design, np.zeros(rows.dense + sum(rows.levels))
+    first = rows.project((zeros, zeros, 1.0, False))
+    if not first.rows:
+        raise _no_rows(first.dropped)
+    intercept = intercept and design.intercept
+    coding, columns = _choose_columns(rows, first.products, intercept)
+    try:
+        descent = _core.IterativeSolver(
+            first,
+            rows.dense,
+            design.outcome.width,
+            columns,
+            np.flatnonzero(rows.partly_stored),
+            intercept,
+            alpha,
+            standardize,
+            solver != "gradient",
+            *stopping,
         )
-    solutions = [
-        _descend(equations, target, solver != "gradient", scaling, stopping)
-        for target in range(rows.design.outcome.width)
-    ]
-    slopes, rss, steps, shortfalls = map(np.array, zip(*solutions, strict=True))
-    if alpha == 0 and equations.n > columns and equations.constant.any():
-        names = itertools.compress(equations.coding.predictor_names(columns), equations.constant)
-        warnings.warn(
-            f"These columns are constant, and get a slope of zero: {listed(names)}.",
-            RankWarning,
-            stacklevel=stacklevel,
-        )
-    converged = bool(shortfalls.max() == 0)
-    if not converged:
-        remedy = "use solver='cg'" if solver == "gradient" else "add a penalty with lf.ridge"
-        warnings.warn(
-            f"The solver stopped after {stopping.max_iter:,} steps with a relative gradient of"
-            f" {shortfalls.max():.1e}, above tol={stopping.tol:g}. Raise max_iter, or {remedy}.",
-            ConvergenceWarning,
-            stacklevel=stacklevel,
-        )
+        while descent.needs_pass:
+            descent.advance(rows.project(descent.direction()))
+    except _core.DataFault as fault:
+        raise explain(fault, design.describe) from None
+    result = _Result(*descent.result())
+
+    if result.underdetermined:
+        message = "There are fewer rows than coefficients, so the fit has the shortest slopes."
+        warnings.warn(message, RankWarning, stacklevel=stacklevel)
+    if alpha == 0 and first.rows > len(columns) and result.constant:
+        names = coding.predictor_names(len(columns))
+        constant = listed(names[j] for j in result.constant)
+        message = f"These columns are constant, and get a slope of zero: {constant}."
+        warnings.warn(message, RankWarning, stacklevel=stacklevel)
+    if not (converged := result.ending == "converged"):
+        message = _why_unconverged(result, solver, stopping)
+        warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
+    squares = np.array([result.residual_squares, result.total_squares])
     estimate = Estimate(
-        rows.design,
-        equations.coding,
-        equations.intercept,
-        inputs.threads,
-        equations.model(slopes),
-        equations.n,
-        equations.dropped,
-        np.array([rss, equations.totals]),
+        design, coding, intercept, inputs.threads, result.model, first.rows, first.dropped, squares
     )
     used = "gradient" if solver == "gradient" else "cg"
-    return estimate, {"solver": used, "converged": converged, "n_iter": int(steps.max())}
+    return estimate, {"solver": used, "converged": converged, "n_iter": result.steps}
 
 
 def iterative_ols(
