@@ -197,3 +197,23 @@ def test_reweighting_ignores_an_outlier_on_an_exact_line():
 def test_bad_settings_are_explained(model, options, error, message):
     with pytest.raises(error, match=message):
         model(np.arange(10.0), np.arange(10.0), **options)
+
+
+@pytest.mark.parametrize("linear", [False, True])
+def test_quadratic_work_on_many_predictors_is_refused_with_advice(rng, linear):
+    X, y = rng.normal(size=(600_000, 4)), rng.normal(size=600_000)
+    fit = MODELS[linear](X, y, bandwidth=2)
+    assert np.isfinite(fit.predict(X[:3])).all()
+    with pytest.raises(ValueError, match=r"3.6e\+11 pairs.*fewer places"):
+        fit.predict(X)
+    with pytest.raises(ValueError, match="every training row"):
+        fit.predict_interval(X[:3])
+    for bandwidth in [None, 2] * linear:
+        with pytest.raises(ValueError, match="robust=False"):
+            lf.local_linear(X, y, bandwidth=bandwidth, robust=True)
+
+
+def test_narrow_windows_on_many_rows_are_within_the_limit_of_work(rng):
+    X, y = rng.normal(size=(510_000, 4)), rng.normal(size=510_000)
+    fit = lf.kernel_regression(X, y, bandwidth=1e-4, kernel="uniform")
+    np.testing.assert_allclose(fit.predict(X), y, atol=1e-12)

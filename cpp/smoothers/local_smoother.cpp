@@ -1,13 +1,39 @@
 #include "smoothers/local_smoother.hpp"
 
 #include <cmath>
+#include <cstdio>
 #include <stdexcept>
+#include <string>
 
 #include "base/errors.hpp"
 #include "runtime/parallel.hpp"
 
 namespace linfast {
 namespace {
+
+// With more predictors than grids serve, a fit at one place weighs each row in its window. One call
+// may weigh so many in all.
+constexpr Index kGridDimensions = 3;
+constexpr double kMostWork = 2.5e11;
+
+constexpr Index kScoredRows = 4096;  // by cross-validation, with over two predictors
+constexpr double kUsualScores = 16;  // in one search for a bandwidth
+
+constexpr const char* kRobustAdvice =
+    "A robust fit is made at every row, three times. Pass robust=False, a narrow bandwidth or "
+    "span, "
+    "or a sample of the rows.";
+
+void require_work_within_limit(double work, const char* advice) {
+  if (work <= kMostWork) return;
+  char figures[160];
+  std::snprintf(
+      figures, sizeof figures,
+      "With more than three predictors this would weigh about %.1e pairs of rows, and the "
+      "limit is %.1e. ",
+      work, kMostWork);
+  throw std::invalid_argument(std::string(figures) + advice);
+}
 
 struct Extent {
   double low = kInfinity, high = -kInfinity, mean = 0, deviation = 0;
@@ -74,6 +100,15 @@ LocalSmoother::LocalSmoother(PointCollector& rows, LocalOptions options, int thr
   Points points = rows.take();
   LocalRule& rule = options.rule;
   const bool choose = rule.units.empty() && !rule.neighbors;
+  if (choose && points.dimensions > kGridDimensions) {
+    // The search begins with windows that hold every row, and a Gaussian's stay nearly that wide.
+    const double n = double(points.rows);
+    require_work_within_limit(kUsualScores * kScoredRows * n,
+                              "Cross-validation needs them. Pass bandwidth, neighbors or span, or "
+                              "choose the bandwidth on a sample of the rows.");
+    if (rule.kernel == Kernel::gaussian)
+      require_work_within_limit(options.reweightings * n * n, kRobustAdvice);
+  }
   if (rule.units.empty()) rule.units = natural_units(points);
   if (std::ssize(rule.units) != points.dimensions || rule.neighbors > points.rows)
     throw std::invalid_argument("the rule does not suit the rows");
@@ -82,6 +117,7 @@ LocalSmoother::LocalSmoother(PointCollector& rows, LocalOptions options, int thr
   measure_target();
   if (choose) rule.units = cross_validated_units(rule, threads);
   settle(rule, threads);
+  require_work(double(options.reweightings * tree_->points().rows), kRobustAdvice);
   for (int round = 0; round < options.reweightings; ++round) {
     robustness_ = robustness_of_fit(threads);
     settle(rule, threads);
@@ -105,6 +141,27 @@ void LocalSmoother::settle(const LocalRule& rule, int threads) {
     tree_->reweigh(std::move(weights), threads);
   }
   surface_ = std::make_unique<Surface>(*tree_, LocalRule(rule), tolerance_, 1, threads);
+}
+
+// How many rows a fit weighs, on average over some evenly spread training rows.
+double LocalSmoother::typical_window() const {
+  constexpr Index kPlaces = 32;
+  const Points& points = tree_->points();
+  const LocalFitter fitter(*tree_, rule());
+  SearchScratch scratch;
+  Index rows = 0;
+  for (Index k = 0; k < kPlaces; ++k) {
+    fitter.at(tree_->place((2 * k + 1) * points.rows / (2 * kPlaces)).data(), scratch);
+    for (const Index leaf : scratch.leaves) rows += tree_->shape().size(leaf);
+  }
+  return double(rows) / kPlaces;
+}
+
+// Refuses to fit at so many places if that is too much work.
+void LocalSmoother::require_work(double places, const char* advice) const {
+  const Points& points = tree_->points();
+  if (points.dimensions > kGridDimensions && places * double(points.rows) > kMostWork)
+    require_work_within_limit(places * typical_window(), advice);
 }
 
 // Interpolation must be slight beside both the spread of y and its noise.
@@ -134,7 +191,7 @@ std::vector<double> LocalSmoother::cross_validated_units(LocalRule rule, int thr
   const auto [coarsest, finest] = coarsest_and_finest(*tree_, units);
   if (coarsest == 0) return units;
   const Extent target = extent_of(points.y(), points.rows);
-  const Index stride = points.dimensions > 2 ? divide_up(points.rows, 4096) : 1;
+  const Index stride = points.dimensions > 2 ? divide_up(points.rows, kScoredRows) : 1;
   const auto scaled = [&](double log_factor) {
     std::vector<double> result = units;
     for (double& unit : result) unit *= std::exp2(log_factor);
@@ -204,12 +261,18 @@ Buffer<double> LocalSmoother::robustness_of_fit(int threads) const {
 
 void LocalSmoother::evaluate(const Batch& batch, int threads, double* value,
                              double* variance) const {
+  require_work(double(batch.rows),
+               "Predict at fewer places, or fit with neighbors, a narrow bandwidth or span, or a "
+               "sample of the rows.");
   answer_rows(batch, origin_, threads, value, variance,
               std::bind_front(&Surface::answer, surface_.get()));
 }
 
 LocalNoise LocalSmoother::noise(int threads) const {
   const Points& points = tree_->points();
+  require_work(double(points.rows),
+               "Bands, df and sigma need the fit at every training row. Fit with neighbors, a "
+               "narrow bandwidth or span, or a sample of the rows.");
   const double* weights = tree_->weights();
   const bool robust = robustness_.size();
   const auto [df, df_resid, squares] = surface_->sum_over_rows(

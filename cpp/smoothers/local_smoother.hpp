@@ -42,6 +42,8 @@ class LocalSmoother {
   void measure_target();
   std::vector<double> cross_validated_units(LocalRule rule, int threads) const;
   Buffer<double> robustness_of_fit(int threads) const;
+  double typical_window() const;
+  void require_work(double places, const char* advice) const;
   void settle(const LocalRule& rule, int threads);
 
   std::vector<double> origin_;

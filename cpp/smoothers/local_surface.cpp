@@ -40,12 +40,6 @@ LINFAST_INLINE Estimate on_patch(const Patch& patch, const double* place) {
   return horner<kOrders[D], D>(patch.terms.data(), t);
 }
 
-Place place_of(const Points& points, Index row) {
-  Place place;
-  for (Index j = 0; j < points.dimensions; ++j) place[j] = points.column(j)[row];
-  return place;
-}
-
 }  // namespace
 
 Surface::Surface(const PointTree& tree, LocalRule rule, double tolerance, Index stride, int threads)
@@ -146,7 +140,7 @@ std::optional<Surface::Patch> Surface::try_patch(Index node, double tolerance,
   for (Index check = 0; check < kChecks; ++check) {
     const Index row =
         tree_.shape().first(node) + (2 * check + 1) * tree_.shape().size(node) / (2 * kChecks);
-    const Place place = place_of(tree_.points(), row);
+    const Place place = tree_.place(row);
     const double radius = fitter_.radius_at(place.data(), scratch);
     const Estimate direct = fitter_.at(place.data(), radius, scratch);
     if (!is_small(direct + interpolate(patch, place.data()) * -1)) return {};
@@ -255,7 +249,7 @@ Surface::Sums Surface::sum_over_rows(Index stride, int threads, const Tally& tal
       } else {
         Place previous;
         for (Index i = 0; i < count; ++i) {
-          const Place place = place_of(points, first + i * stride);
+          const Place place = tree_.place(first + i * stride);
           const bool tied =
               i && std::equal(place.data(), place.data() + points.dimensions, previous.data());
           estimates[i] = tied    ? estimates[i - 1]

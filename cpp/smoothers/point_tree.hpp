@@ -41,6 +41,12 @@ class PointTree {
   const double* low(Index node) const { return &boxes_[2 * node * dimensions()]; }
   const double* high(Index node) const { return low(node) + dimensions(); }
 
+  Place place(Index row) const {
+    Place found;
+    for (Index j = 0; j < dimensions(); ++j) found[j] = points_.column(j)[row];
+    return found;
+  }
+
   // The weights in use, or null if all are one.
   const double* weights() const {
     return reweighed_.size() ? reweighed_.data() : points_.weights();
