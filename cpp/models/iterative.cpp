@@ -76,9 +76,18 @@ double IterativeSolver::length(const std::vector<double>& slopes) const {
   return std::sqrt(weighed_squares(diagonal_, slopes));
 }
 
+double IterativeSolver::scale() const {
+  return std::max(length(run_.slopes), std::sqrt(equations_.total_squares[target()]));
+}
+
 double IterativeSolver::allowed_error() const {
-  return std::sqrt(options_.tolerance) *
-         std::max(length(run_.slopes), std::sqrt(equations_.total_squares[target()]));
+  return std::sqrt(std::max(options_.tolerance, 0x1p-52)) * scale();
+}
+
+// A fit this close is perfect: no direction can hide anything in it.
+double IterativeSolver::negligible_residual() const {
+  return std::max(std::pow(options_.tolerance, 1.5), 0x1p-46) * scale() +
+         0x1p-51 * equations_.offset(target());
 }
 
 // The length of gradient at which a round ends.
@@ -106,10 +115,7 @@ void IterativeSolver::check(const Projection& sums) {
   run_.rounding = 0x1p-50 * ((8 + std::sqrt(double(equations_.size()))) * run_.residual + 64 * now);
   if (total == 0) return end_target(Ending::converged);
 
-  const double scale = std::max(length(run_.slopes), std::sqrt(total));
-  const double no_residual = std::max(std::pow(options_.tolerance, 1.5), 0x1p-46) * scale +
-                             0x1p-51 * equations_.offset(target());
-  const bool perfect = run_.residual <= no_residual;
+  const bool perfect = run_.residual <= negligible_residual();
   if (now <= goal() || (perfect && now <= options_.tolerance * run_.first_length))
     return conclude(now, perfect);
 
@@ -122,6 +128,7 @@ void IterativeSolver::check(const Projection& sums) {
   if (++run_.rounds > kMostRounds || !std::isfinite(now))
     return end_target(Ending::ill_conditioned);
   run_.checked = run_.slopes;
+  run_.gained = 0;
   choose_direction(true);
 }
 
@@ -152,7 +159,13 @@ void IterativeSolver::step(const Projection& sums) {
     run_.slopes[j] += distance * run_.direction[j];
     run_.gradient[j] += distance * (products[j] + equations_.penalty[j] * run_.direction[j]);
   }
-  if (++run_.steps < options_.max_steps && gradient_length() > goal())
+  run_.gained += distance * run_.size;
+  // The steps' gains tell what is left of the objective to a few digits only.
+  const double left = run_.residual * run_.residual * (1 + 0x1p-30) - run_.gained;
+  const double now = gradient_length();
+  const bool perfect = now <= options_.tolerance * run_.first_length &&
+                       4 * left <= std::pow(negligible_residual(), 2);
+  if (++run_.steps < options_.max_steps && now > goal() && !perfect)
     choose_direction(false);
   else
     stage_ = Stage::check;

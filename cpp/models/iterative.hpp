@@ -63,6 +63,7 @@ class IterativeSolver {
 
     int rounds = 0;
     std::vector<double> checked;  // the slopes at the last check
+    double gained = 0;            // off the objective since then
     double rounding = 0;          // of the gradient there
   };
 
@@ -79,6 +80,8 @@ class IterativeSolver {
   double length(const std::vector<double>& slopes) const;
   double allowed_error() const;
   double goal() const;
+  double negligible_residual() const;
+  double scale() const;
 
   NormalEquations equations_;
   IterativeOptions options_;
