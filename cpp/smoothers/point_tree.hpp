@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "models/point_order.hpp"
+#include "smoothers/point_order.hpp"
 
 namespace linfast {
 
@@ -40,6 +40,12 @@ class PointTree {
   Index dimensions() const { return points_.dimensions; }
   const double* low(Index node) const { return &boxes_[2 * node * dimensions()]; }
   const double* high(Index node) const { return low(node) + dimensions(); }
+
+  Place place(Index row) const {
+    Place found;
+    for (Index j = 0; j < dimensions(); ++j) found[j] = points_.column(j)[row];
+    return found;
+  }
 
   // The weights in use, or null if all are one.
   const double* weights() const {
