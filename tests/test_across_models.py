@@ -69,3 +69,24 @@ def test_a_small_logistic_fit_takes_high_powers():
     x, z = np.arange(20.0, 80), np.arange(60) % 3 == 0
     far, near = ({"x": x - shift, "z": z} for shift in (0, 50))
     assert_allclose(*(lf.logistic("z ~ poly(x, 4)", data).predict(data) for data in (far, near)))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [lf.ols, lf.ridge, lf.lasso, lf.select, lf.glm, lf.spline, lf.local_linear],
+    ids=lambda model: model.__name__,
+)
+def test_data_may_be_named_and_an_empty_column_is(model, rng):
+    data = {"x": rng.random(60), "y": rng.poisson(3, 60), "blank": np.full(60, np.nan)}
+    assert list(model("y ~ x", data=data).predict(data)) == list(model("y ~ x", data).predict(data))
+    with pytest.raises(TypeError, match="data goes with a formula"):
+        model(data["x"], data["y"], data=data)
+    with pytest.raises(ValueError, match=r"all 60 have a missing value.* no value in 'blank'"):
+        model("y ~ blank", data)
+
+
+def test_a_fault_far_into_a_long_glm_names_its_row():
+    y = np.zeros(1_100_000)
+    y[::2], y[1_099_999] = 1, 2
+    with pytest.raises(ValueError, match="y is 2 in row 1099999"):
+        lf.logistic(np.arange(len(y)) % 7.0, y)

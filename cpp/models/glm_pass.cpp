@@ -7,8 +7,23 @@
 
 namespace linfast {
 
+// Each tile's totals are kept until they can be added in order, so a long batch goes in parts.
 void GlmPass::add(const Batch& batch, int threads) {
-  if (batch.rows == 0) return;
+  constexpr Index kPartRows = 1 << 20;
+  for (Index first = 0; first < batch.rows; first += kPartRows) {
+    try {
+      add_part(slice(batch, first, std::min(kPartRows, batch.rows - first)), threads);
+    } catch (DataError& error) {
+      if (error.row != DataError::kNoRow) error.row += first;
+      throw;
+    } catch (OutsideFamily& fault) {
+      fault.row += first;
+      throw;
+    }
+  }
+}
+
+void GlmPass::add_part(const Batch& batch, int threads) {
   const GlmForm form(family, model, batch);
   const Index tile_rows =
       Scan::tile_rows(batch, Scan::Cost::quadratic, precision.value_or(Precision::plain));

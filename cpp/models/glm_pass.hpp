@@ -31,6 +31,9 @@ struct GlmPass : GlmPlan {
 
   std::optional<Moments> sums{};  // as the batches have their columns
   std::vector<Index> layout{};
+
+ private:
+  void add_part(const Batch& batch, int threads);
 };
 
 }  // namespace linfast

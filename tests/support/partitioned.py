@@ -48,6 +48,7 @@ FITS = {
     "clusters": (lf.ols, "y ~ a + g + time", {"cluster": "firm", "weights": "w"}, LINEAR),
     "two-way": (lf.ols, "y ~ a + poly(b, 2)", {"cluster": ["desk", "firm"]}, LINEAR),
     "ridge": (lf.ridge, "y ~ a + b + g", {}, PENALISED),
+    "cg": (lf.ridge, "y ~ a + b + g", {"alpha": 9, "solver": "cg", "tol": 1e-14}, ("coef", "n")),
     "lasso": (lf.lasso, "y ~ a + b + g + exposure", {"folds": "desk"}, PENALISED),
     "select": (lf.select, "y ~ a + b + g + exposure", {}, ("selected", "coef", "n")),
     "grouped": (lf.grouped, "y ~ a + near_a + time", {"by": ["desk", "g"]}, GROUPED),

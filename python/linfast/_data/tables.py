@@ -165,15 +165,15 @@ class Table(abc.ABC):
     def _convert(self, column: Any, what: str) -> Values:
         return to_values(column, what)
 
-    def pieces(self, names: Sequence[str], computed: bool) -> Iterator["Table"]:
-        """Cuts the table, unless the columns are read in place and nothing is `computed`."""
-        if self.rows <= PIECE_ROWS or (
-            not computed and all(self._is_view(self._keys[n]) for n in names)
-        ):
+    def pieces(self, names: Sequence[str], most_rows: int) -> Iterator["Table"]:
+        """Cuts the table, and finer than `most_rows` if a column cannot be read in place."""
+        if self.rows > PIECE_ROWS and not all(self._is_view(self._keys[n]) for n in names):
+            most_rows = min(most_rows, PIECE_ROWS)
+        if self.rows <= most_rows:
             yield self
             return
-        for start in range(0, self.rows, PIECE_ROWS):
-            yield self._slice([self._keys[name] for name in names], start, start + PIECE_ROWS)
+        for start in range(0, self.rows, most_rows):
+            yield self._slice([self._keys[name] for name in names], start, start + most_rows)
 
     @abc.abstractmethod
     def _is_view(self, key: Any) -> bool: ...
@@ -236,12 +236,12 @@ class ArrowTable(Table):
     def _slice(self, keys: list[Any], start: int, stop: int) -> Table:
         return type(self)(self._data.select(keys).slice(start, stop - start))
 
-    def pieces(self, names: Sequence[str], computed: bool) -> Iterator[Table]:
+    def pieces(self, names: Sequence[str], most_rows: int) -> Iterator[Table]:
         if not names or not hasattr(self._data, "to_batches") or self.rows == 0:
-            yield from super().pieces(names, computed)
+            yield from super().pieces(names, most_rows)
             return
         for table in coalesce(self._data.select(list(names)).to_batches()):
-            yield from Table.pieces(type(self)(table), names, computed)
+            yield from Table.pieces(type(self)(table), names, most_rows)
 
 
 def coalesce(batches: Iterable[Any]) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 """A formula as lists of factors. formulaic parses the text, and does nothing else."""
 
 import copy
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -116,6 +117,16 @@ def of_columns(names: Iterable[str]) -> Formula:
 
 def parse(text: str, columns: Sequence[str], reserved: Iterable[str]) -> Formula:
     """`reserved` names the columns, such as the weights, that "." leaves out."""
+    left_out = set(reserved)
+    formula = _parse(
+        text, tuple(name for name in columns if name not in left_out) if "." in text else ()
+    )
+    check_columns(formula.columns(with_targets=True), dict.fromkeys(columns))
+    return formula
+
+
+@functools.lru_cache(64)  # parsing takes longer than a small fit
+def _parse(text: str, columns: tuple[str, ...]) -> Formula:
     require("formulaic", "frames", "A formula")
     from linfast._formula.parser import COLUMN, read_sides
 
@@ -123,8 +134,7 @@ def parse(text: str, columns: Sequence[str], reserved: Iterable[str]) -> Formula
         raise ValueError(
             f"A formula can have at most {_MAX_LENGTH:,} characters. Use '.' for all columns."
         )
-    left_out = set(reserved)
-    sides = read_sides(text, (name for name in columns if name not in left_out))
+    sides = read_sides(text, columns)
     factors = [factor for side in sides for term in side for factor in term.factors]
     expressions = {f.expr for f in factors if f.eval_method.value == "python"}
     names = {expression: expression for expression in expressions}
@@ -151,5 +161,4 @@ def parse(text: str, columns: Sequence[str], reserved: Iterable[str]) -> Formula
     formula = _assemble((name for (name,) in left), filter(None, right), () in right, expressions)
     if set(formula.targets) & set(formula.bases):
         raise ValueError("The left side of a formula cannot hold poly() or bs().")
-    check_columns(formula.columns(with_targets=True), dict.fromkeys(columns))
     return formula

@@ -216,6 +216,7 @@ def read_problem(
     folds: Any,
 ) -> Problem:
     """One pass. There are splits if there is a `cv`, whose place the labels `folds` may take."""
+    inputs = None
     if (tallies := _given_tallies(x)) is not None:
         if y is not None or weights is not None or folds is not None:
             raise TypeError(
@@ -231,9 +232,10 @@ def read_problem(
         start = functools.partial(_FoldSums, cv if folds is None else None, threads)
         tallies = list(inputs.fold(start, numbered=folds is None).tallies().values())
     else:
-        tallies = [require_rows(Inputs(x, y, weights, missing, threads, progress).tally())]
+        inputs = Inputs(x, y, weights, missing, threads, progress)
+        tallies = [require_rows(inputs.tally(), inputs)]
 
-    total = require_rows(functools.reduce(Tally.merged, tallies) if tallies else None)
+    total = require_rows(functools.reduce(Tally.merged, tallies) if tallies else None, inputs)
     design = total.design
     intercept, coding, coded = model_columns(design, total.sums, intercept)
     parts = [design.adopt(part.sums, part.design) for part in tallies if cv and part.sums.rows]
@@ -241,11 +243,11 @@ def read_problem(
         parts = [part.arranged(coding.layout, coded.predictors) for part in parts]
     if cv and len(parts) < 2:
         raise ValueError("Cross-validation needs rows in at least two folds, but all are in one.")
-    return Problem(design, coding, intercept, coded, total.dropped, _splits(parts) if cv else [])
+    return Problem(design, coding, intercept, coded, total.dropped, splits_of(parts) if cv else [])
 
 
-def _splits(parts: list[_core.Moments]) -> list[tuple[_core.Moments, _core.Moments]]:
-    """By merging alone: taking a fold away from the total would cancel."""
+def splits_of(parts: list[_core.Moments]) -> list[tuple[_core.Moments, _core.Moments]]:
+    """For each fold, the others and it. Subtracting it from the total would cancel."""
     merged = _core.Moments.merged
     before = list(itertools.accumulate(parts[:-1], merged))
     after = list(itertools.accumulate(parts[:0:-1], merged))[::-1]

@@ -16,7 +16,7 @@ from linfast._errors import (
     check_count,
     check_flag,
 )
-from linfast._models.inputs import Inputs, model_columns, require_rows
+from linfast._models.inputs import Inputs, model_columns, require_rows, rows_of
 from linfast._models.moments import Moments
 from linfast._models.ols import report_dependence
 from linfast._models.replay import Replay, require_same_rows
@@ -35,6 +35,7 @@ def logistic(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     weights: Any = None,
     offset: Any = None,
     intercept: bool = True,
@@ -59,6 +60,7 @@ def glm(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     family: str = "poisson",
     weights: Any = None,
     offset: Any = None,
@@ -100,6 +102,7 @@ def glm(
 def _fit(
     X: Any,
     y: Any,
+    data: Any,
     family: str,
     weights: Any,
     offset: Any,
@@ -114,6 +117,7 @@ def _fit(
     threads: int | None,
     progress: bool | None,
 ) -> GeneralizedFit:
+    y = rows_of(X, y, data)
     check_choice("family", family, tuple(FAMILIES))
     check_choice("collinear", collinear, ("min_norm", "drop", "raise"))
     count, intercept = check_threads(threads), check_flag("intercept", intercept)
@@ -129,7 +133,7 @@ def _fit(
     keys = {"offset": offset, **(errors.keys if errors else {})}
     inputs = Inputs(X, y, weights, missing, count, progress, keys)
     inputs.source.require_replayable("A generalised linear model")
-    design, sums, _ = tally = require_rows(inputs.tally())
+    design, sums, _ = tally = require_rows(inputs.tally(), inputs)
     if design.outcome.width != 1:
         raise ValueError(
             f"y has {design.outcome.width} columns, but a generalised linear model takes one. For"

@@ -8,7 +8,7 @@ from linfast._data.chunk import Chunk
 from linfast._data.keys import GroupNumbering, key_arguments, key_columns
 from linfast._design.base import Piece
 from linfast._errors import check_flag
-from linfast._models.inputs import Inputs
+from linfast._models.inputs import Inputs, rows_of
 from linfast._models.many import read_rows
 from linfast._results.grouped import GroupedFit
 from linfast._results.many import Fits
@@ -19,6 +19,7 @@ def grouped(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     by: Any,
     weights: Any = None,
     intercept: bool = True,
@@ -38,6 +39,7 @@ def grouped(
 
     With a formula, `by` and `weights` may be column names.
     """
+    y = rows_of(X, y, data)
     count, intercept = check_threads(threads), check_flag("intercept", intercept)
     if by is None:
         raise TypeError("by must give each row's group. For one fit to all the rows, call ols.")

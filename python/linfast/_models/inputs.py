@@ -11,10 +11,11 @@ from linfast._basis.base import Basis
 from linfast._basis.functions import as_basis
 from linfast._data.chunk import Chunk, Column
 from linfast._data.sparse import accumulate
+from linfast._data.tables import Table
 from linfast._design.base import Coding, Design, Outcome, Piece, explain
 from linfast._design.numeric import NumericDesign
 from linfast._design.tally import Tally, first_chunk, without_unkeyed_rows
-from linfast._errors import check_choice
+from linfast._errors import check_choice, listed
 from linfast._formula.formula import Formula, parse
 from linfast._models.knots import settle_basis, settle_formula
 from linfast._sources.opening import open_formula_data, open_pair
@@ -128,16 +129,14 @@ class Inputs:
         basis = self._basis and settle_basis(self._basis, self.source, self.threads)
         return _Learner(formula, basis, self.drop_missing)
 
-    def learn(
-        self, has_rows: Callable[[], bool], sparse: bool = False
-    ) -> Iterator[tuple[Design, Chunk, Piece]]:
+    def learn(self, has_rows: Callable[[], bool]) -> Iterator[tuple[Design, Chunk, Piece]]:
         """The first pass, in order: each piece, encoded, with the design of the rows so far.
 
         Columns that are all missing do not show their type, so until `has_rows()` the design begins
-        afresh with each table. `sparse` says that the caller takes a sparse X as it is.
+        afresh with each table.
         """
         learner = self._learner()
-        request = self._request(learner.formula, learner.basis, sparse)
+        request = self._request(learner.formula, learner.basis, False)
         return learner.learn(self.source.pieces(request), has_rows, None)
 
     def fold(
@@ -148,8 +147,8 @@ class Inputs:
         request = self._request(learner.formula, learner.basis, True)._replace(numbered=numbered)
         return self.source.fold(request, start, learner.feed, sink)
 
-    def again(self, design: Design, sparse: bool = False) -> Iterator[Piece]:
-        return self.source.pieces(self.later_request(design, sparse))
+    def again(self, design: Design) -> Iterator[Piece]:
+        return self.source.pieces(self.later_request(design))
 
     def later_request(self, design: Design, sparse: bool = False) -> Request:
         return self._request(design.formula if self._text else None, design.basis, sparse)
@@ -164,6 +163,18 @@ class Inputs:
         if so_far:
             self._check_continues(so_far.design)
         return self.fold(partial(_Tallying, self.threads), _Tallying(self.threads, so_far)).sums()
+
+    def empty_columns(self) -> str:
+        """A sentence that names the columns of a table whose first rows hold no value, if any."""
+        if self.source.is_partitioned or not self.source.reader.replayable:
+            return ""
+        request = self._request(self.formula, None, True)
+        table = next((piece.x for piece in self.source.pieces(request) if piece.rows), None)
+        if not isinstance(table, Table):
+            return ""
+        missing = {name: table.column(name).missing() for name in request.columns or table.names}
+        empty = [name for name, flags in missing.items() if flags is not None and flags.all()]
+        return f" The first {table.rows:,} have no value in {listed(empty)}." if empty else ""
 
     def _check_continues(self, design: Design) -> None:
         earlier = design.formula if design.formula and design.formula.targets else None
@@ -221,9 +232,23 @@ def model_columns(
     return intercept, coding, sums
 
 
-def require_rows(tally: Tally | None) -> Tally:
-    if tally is not None and tally.sums.rows:
-        return tally
-    if tally is not None and tally.dropped:
-        raise ValueError(f"There are no rows to fit: all {tally.dropped:,} have a missing value.")
-    raise ValueError("There are no rows to fit: the data is empty, or every weight is zero.")
+def require_rows(tally: Tally | None, inputs: Inputs | None = None) -> Tally:
+    if tally is None or not tally.sums.rows:
+        raise no_rows(tally.dropped if tally else 0, inputs)
+    return tally
+
+
+def no_rows(dropped: int, inputs: Inputs | None) -> ValueError:
+    if not dropped:
+        return ValueError("There are no rows to fit: the data is empty, or every weight is zero.")
+    hint = inputs.empty_columns() if inputs else ""
+    return ValueError(f"There are no rows to fit: all {dropped:,} have a missing value.{hint}")
+
+
+def rows_of(x: Any, y: Any, data: Any) -> Any:
+    """The second argument of a model, which with a formula may be called `data`."""
+    if data is None:
+        return y
+    if y is not None or not isinstance(x, str):
+        raise TypeError("data goes with a formula and no y, as in ('y ~ a + b', data=frame).")
+    return data

@@ -2,18 +2,20 @@
 
 import itertools
 import numbers
+import operator
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from linfast import _core
-from linfast._data.chunk import Array, Chunk, Doubles, width_of
+from linfast._data.chunk import Array, Chunk, Doubles
 from linfast._data.sparse import split_sparse
 from linfast._design.base import Coding, Design, Piece, explain
 from linfast._errors import ConvergenceWarning, RankWarning, check_count, listed
-from linfast._models.inputs import Inputs
+from linfast._models.inputs import Inputs, no_rows
 from linfast._models.moments import Moments
 from linfast._results.estimates import Estimate, IterativeFit
 
@@ -67,72 +69,104 @@ class _LevelTotals(NamedTuple):
         return self
 
 
+def _project(design: Design, chunk: Chunk, piece: Piece, direction: Any, threads: int) -> _Sums:
+    try:
+        if sparse := split_sparse(chunk):
+            return _Sums(*_core.sparse_project(*sparse, direction, threads))
+        return _Sums(*_core.project(chunk, direction, threads))
+    except _core.DataFault as fault:
+        raise explain(fault, design.describe, piece.start, piece.origin) from None
+
+
+def _zeros(design: Design) -> Doubles:
+    """For each column of a pass: the predictors, the targets, and then the levels."""
+    return np.zeros(sum(design.sizes()) + design.outcome.width)
+
+
+class _Survey:
+    """The first pass, which finds the columns."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self.design: Design | None = None
+        self.found, self.dropped = False, 0  # it counts only until it has found a row
+        self.partly_stored: Any = False  # the sparse columns that must not be shifted
+        self.only: tuple[Chunk, Piece] | None = None  # if there is just one piece
+
+    def has_rows(self) -> bool:
+        return self.found
+
+    def add(self, design: Design, chunk: Chunk, piece: Piece) -> None:
+        self.only, self.design = None if self.design else (chunk, piece), design
+        if sparse := split_sparse(chunk):
+            partly = np.full(sparse[0][3], chunk.rows > 0)
+            partly[_core.sparse_full_columns(*sparse)] = False
+            self.partly_stored, self.found = self.partly_stored | partly, True
+        elif not self.found:
+            zeros = _zeros(design)
+            sums = _project(design, chunk, piece, (zeros, zeros, 0.0, False), self._threads)
+            self.found, self.dropped = sums.rows > 0, self.dropped + sums.dropped
+
+    def sums(self) -> tuple[Design | None, int, Any]:
+        return self.design if self.found else None, self.dropped, self.partly_stored
+
+    def absorb(self, sums: tuple[Design | None, int, Any]) -> None:
+        design, dropped, partly_stored = sums
+        if design:
+            self.design, self.found = self.design.joined(design) if self.design else design, True
+        self.dropped, self.partly_stored = (
+            self.dropped + dropped,
+            self.partly_stored | partly_stored,
+        )
+
+
+class _Projection:
+    """A later pass."""
+
+    def __init__(self, design: Design, drop_missing: bool, direction: Any, threads: int) -> None:
+        self._design, self._drop_missing = design, drop_missing
+        self._direction, self._threads = direction, threads
+        self._total: _Sums | None = None
+
+    def feed(self, pieces: Iterator[Piece]) -> None:
+        for piece in pieces:
+            design, chunk = self._design.learn(piece, self._drop_missing)
+            if design is not self._design and design.sizes() != self._design.sizes():
+                raise _changed()
+            self.absorb(_project(design, chunk, piece, self._direction, self._threads))
+
+    def sums(self) -> _Sums | None:
+        return self._total
+
+    def absorb(self, sums: _Sums | None) -> None:
+        total = self._total
+        self._total = _Sums(*map(operator.add, total, sums)) if total and sums else total or sums
+
+
 class _Rows:
-    """The data as an operator. Its columns are the predictors, the targets, and then the levels."""
+    """The data as an operator."""
 
     def __init__(self, inputs: Inputs) -> None:
-        self._inputs, self._only = inputs, None
-        self.rows: int | None = None
-        self.design: Design
-        self.partly_stored: Any = False  # the sparse columns that must not be shifted
-        found = dropped = 0
-        for number, (self.design, chunk, piece) in enumerate(
-            inputs.learn(lambda: found > 0, sparse=True)  # noqa: B023
-        ):
-            self._only = None if number else (chunk, piece)
-            self.dense, self.levels = (
-                width_of((*chunk.x, *chunk.y)),
-                [term.levels for term in chunk.terms],
-            )
-            if sparse := split_sparse(chunk):
-                partly = np.arange(self.dense) < sparse[0][3]
-                partly[_core.sparse_full_columns(*sparse)] = False
-                self.partly_stored = self.partly_stored | (partly & (chunk.rows > 0))
-            elif not found:
-                zeros = np.zeros(self.dense + sum(self.levels))
-                sums = self._project_chunk(chunk, piece, (zeros, zeros, 0.0, False))
-                found, dropped = sums.rows, dropped + sums.dropped
-            found = found or bool(sparse)
-        if not found:
-            raise _no_rows(dropped)
-
-    def _chunks(self) -> Iterator[tuple[Chunk, Piece]]:
-        if self._only:
-            yield self._only
-            return
-        inputs = self._inputs
-        for piece in inputs.again(self.design, sparse=True):
-            chunk = self.design.learn(piece, inputs.drop_missing)[1]
-            if [term.levels for term in chunk.terms] != self.levels:
-                raise _changed()
-            yield chunk, piece
-
-    def _project_chunk(self, chunk: Chunk, piece: Piece, direction: Any) -> _Sums:
-        try:
-            if sparse := split_sparse(chunk):
-                return _Sums(*_core.sparse_project(*sparse, direction, self._inputs.threads))
-            return _Sums(*_core.project(chunk, direction, self._inputs.threads))
-        except _core.DataFault as fault:
-            raise explain(fault, self.design.describe, piece.start, piece.origin) from None
+        survey = inputs.fold(partial(_Survey, inputs.threads))
+        if not (survey.found and survey.design):
+            raise no_rows(survey.dropped, inputs)
+        self._inputs, self._only = inputs, survey.only
+        self._rows: int | None = None
+        self.design, self.partly_stored = survey.design, survey.partly_stored
+        predictors, *self.levels = self.design.sizes()
+        self.dense = predictors + self.design.outcome.width
 
     def project(self, direction: tuple[Doubles, Doubles, float, bool]) -> _Sums:
-        total: _Sums | None = None
-        for chunk, piece in self._chunks():
-            sums: Any = self._project_chunk(chunk, piece, direction)
-            total = _Sums(*(a + b for a, b in zip(total, sums, strict=True))) if total else sums
-        if total is None or self.rows not in (None, total.rows):
+        inputs, design = self._inputs, self.design
+        if self._only:
+            return _project(design, *self._only, direction, inputs.threads)
+        start = partial(_Projection, design, inputs.drop_missing, direction, inputs.threads)
+        request = inputs.later_request(design, sparse=True)
+        total = inputs.source.fold(request, start, _Projection.feed).sums()
+        if total is None or self._rows not in (None, total.rows):
             raise _changed()
-        self.rows = total.rows
+        self._rows = total.rows
         return total
-
-
-def _no_rows(dropped: int) -> ValueError:
-    reason = (
-        f"all {dropped:,} have a missing value"
-        if dropped
-        else "the data is empty, or every weight is zero"
-    )
-    return ValueError(f"There are no rows to fit: {reason}.")
 
 
 def _changed() -> ValueError:
@@ -202,10 +236,10 @@ def iterate(
 ) -> tuple[Estimate, dict[str, Any]]:
     """The fit, and the attributes that say how it went."""
     rows = _Rows(inputs)
-    design, zeros = rows.design, np.zeros(rows.dense + sum(rows.levels))
+    design, zeros = rows.design, _zeros(rows.design)
     first = rows.project((zeros, zeros, 1.0, False))
     if not first.rows:
-        raise _no_rows(first.dropped)
+        raise no_rows(first.dropped, inputs)
     intercept = intercept and design.intercept
     coding, columns = _choose_columns(rows, first.products, intercept)
     try:

@@ -8,7 +8,7 @@ import numpy as np
 from linfast import _core
 from linfast._design.base import Design, explain
 from linfast._errors import check_choice, check_count, check_flag
-from linfast._models.inputs import Inputs
+from linfast._models.inputs import Inputs, rows_of
 from linfast._models.smoothing import check_positive, read_rows
 from linfast._results.smooth import KERNELS, LocalFit, predictor_names
 from linfast._settings import check_threads
@@ -21,6 +21,7 @@ def kernel_regression(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     bandwidth: Any = None,
     neighbors: int | None = None,
     kernel: str | None = None,
@@ -45,6 +46,7 @@ def kernel_regression(
 
     The data, `weights`, `missing`, `threads` and `progress` are as in `ols`.
     """
+    y = rows_of(X, y, data)
     if neighbors is not None:
         neighbors = check_count("neighbors", neighbors, 1)
     rule = _rule(bandwidth, "neighbors", neighbors, kernel, "uniform", standardize, exact)
@@ -61,6 +63,7 @@ def local_linear(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     bandwidth: Any = None,
     span: float | None = None,
     robust: bool = False,
@@ -81,6 +84,7 @@ def local_linear(
 
     The other arguments are as in `kernel_regression`.
     """
+    y = rows_of(X, y, data)
     if span is not None and (span := check_positive("span", span)) > 1:
         raise ValueError(f"span is a share of the rows, so it must be at most 1, not {span:g}.")
     rule = _rule(bandwidth, "span", span, kernel, "tricube", standardize, exact)

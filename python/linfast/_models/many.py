@@ -10,7 +10,7 @@ import numpy as np
 from linfast import _core
 from linfast._data.chunk import Chunk, Column
 from linfast._design.base import Piece, explain
-from linfast._models.inputs import Inputs, model_columns, require_rows
+from linfast._models.inputs import Inputs, model_columns, no_rows, require_rows
 from linfast._models.replay import LaterSink, Replay
 from linfast._results.many import Model
 
@@ -29,7 +29,7 @@ def read_rows(
         if first[2].rows:
             break
     if first is None:
-        raise ValueError("There are no rows to fit: the data is empty.")
+        raise no_rows(0, inputs)
     design, chunk, piece = first
     if chunk.terms or (inputs.source.reader.replayable and _hides_types(piece, chunk)):
         inputs.source.require_replayable("With a category among its predictors, this fit")
@@ -50,7 +50,7 @@ def _read_after_survey(
     inputs: Inputs, intercept: bool, start: Callable[[int, int], _Sink]
 ) -> tuple[Model, _Sink]:
     """Every fit has the same columns, so a first pass must find all the levels of any category."""
-    design, sums, _ = require_rows(inputs.tally())
+    design, sums, _ = require_rows(inputs.tally(), inputs)
     intercept, coding, sums = model_columns(design, sums, intercept)
     sink = Replay(inputs, design, coding).fold(partial(start, sums.predictors, sums.targets))
     return Model(design, coding, intercept), sink

@@ -7,7 +7,7 @@ import numpy as np
 
 from linfast._data.chunk import Doubles
 from linfast._design.tally import Tally
-from linfast._models.inputs import Inputs, tally_of_arrays
+from linfast._models.inputs import Inputs, rows_of, tally_of_arrays
 from linfast._results.storage import Storable
 from linfast._settings import check_threads
 
@@ -110,10 +110,12 @@ def moments(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     weights: Any = None,
     missing: str | None = None,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Moments:
     """The `Moments` of any data that `lf.ols` takes, in one pass."""
+    y = rows_of(X, y, data)
     return Moments().update(X, y, weights, missing=missing, threads=threads, progress=progress)

@@ -12,6 +12,7 @@ import numpy as np
 from linfast._basis.base import finite_numbers
 from linfast._data.chunk import Doubles
 from linfast._errors import ConvergenceWarning, check_choice, check_count, listed
+from linfast._models.inputs import rows_of
 from linfast._nonlinear.model import Model
 from linfast._nonlinear.rows import form_of, orient, read_rows
 from linfast._nonlinear.solve import Plan, solve
@@ -27,6 +28,7 @@ def nls(
     y: Any = None,
     start: Any = None,
     *,
+    data: Any = None,
     method: str = "lm",
     jac: Callable[..., Any] | None = None,
     bounds: Any = None,
@@ -61,6 +63,7 @@ def nls(
     A fit that does not end at a minimum that determines its parameters gives a
     `ConvergenceWarning`, and has `converged` false.
     """
+    y = rows_of(x, y, data)
     check_choice("method", method, ("lm", "newton", "cg", "gradient"))
     if search is not None:
         check_choice("search", search, ("multistart", "annealing", "genetic"))

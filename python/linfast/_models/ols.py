@@ -6,7 +6,7 @@ from typing import Any
 from linfast import _core
 from linfast._design.base import explain
 from linfast._errors import RankWarning, check_choice, check_flag
-from linfast._models.inputs import Inputs, model_columns, require_rows, tally_of_arrays
+from linfast._models.inputs import Inputs, model_columns, require_rows, rows_of, tally_of_arrays
 from linfast._models.iterative import (
     ITERATIVE_SOLVERS,
     check_stopping,
@@ -28,6 +28,7 @@ def ols(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     weights: Any = None,
     intercept: bool = True,
     solver: str = "auto",
@@ -65,6 +66,7 @@ def ols(
 
     With a formula, `weights` and `cluster` may be column names.
     """
+    y = rows_of(X, y, data)
     check_choice("solver", solver, _SOLVERS)
     check_choice("collinear", collinear, _COLLINEAR)
     count, intercept = check_threads(threads), check_flag("intercept", intercept)
@@ -92,7 +94,7 @@ def ols(
                 inputs.source.require_replayable("A fit with robust errors")
             tally = inputs.tally()
 
-    design, sums, _ = tally = require_rows(tally)
+    design, sums, _ = tally = require_rows(tally, inputs)
     intercept, coding, sums = model_columns(design, sums, intercept)
     try:
         solved = _core.least_squares(sums, intercept, solver == "lu", collinear == "drop", count)

@@ -10,6 +10,7 @@ from linfast import _core
 from linfast._data.chunk import Doubles
 from linfast._errors import ConvergenceWarning, RankWarning, check_choice, check_flag
 from linfast._models.folds import Problem, check_fold_count, read_problem
+from linfast._models.inputs import rows_of
 from linfast._models.iterative import (
     ITERATIVE_SOLVERS,
     check_stopping,
@@ -39,6 +40,7 @@ def ridge(
     y: Any = None,
     alpha: Any = None,
     *,
+    data: Any = None,
     cv: int = 5,
     folds: Any = None,
     standardize: bool = False,
@@ -63,6 +65,7 @@ def ridge(
         solver: "auto", "cholesky", or the matrix-free "cg" or "gradient", which need one alpha.
         tol, max_iter: When a matrix-free solver stops.
     """
+    y = rows_of(X, y, data)
     check_choice("solver", solver, ("auto", "cholesky", *ITERATIVE_SOLVERS))
     count, stopping, alphas = check_threads(threads), check_stopping(tol, max_iter), _alphas(alpha)
     penalty = Penalty(check_flag("intercept", intercept), check_flag("standardize", standardize))
@@ -89,6 +92,7 @@ def lasso(
     y: Any = None,
     alpha: Any = None,
     *,
+    data: Any = None,
     l1_ratio: float = 1.0,
     cv: int = 5,
     folds: Any = None,
@@ -110,6 +114,7 @@ def lasso(
         tol: The duality gap at which to stop, as a share of y's mean square.
         max_iter: The most sweeps over the columns at each alpha.
     """
+    y = rows_of(X, y, data)
     if isinstance(l1_ratio, bool) or not isinstance(l1_ratio, numbers.Real):
         raise TypeError(f"l1_ratio must be a number, not {l1_ratio!r}.")
     if not 0 < float(l1_ratio) <= 1:

@@ -11,7 +11,7 @@ from linfast._data.keys import GroupNumbering, key_arguments, key_columns
 from linfast._data.tables import is_instance
 from linfast._design.base import Piece
 from linfast._errors import check_count, check_flag
-from linfast._models.inputs import Inputs
+from linfast._models.inputs import Inputs, rows_of
 from linfast._models.many import read_rows
 from linfast._models.spans import Span, copy_of_times, joined_times
 from linfast._results.many import Fits, RollingFit
@@ -22,6 +22,7 @@ def rolling(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     window: Any = None,
     on: Any = None,
     by: Any = None,
@@ -50,6 +51,7 @@ def rolling(
 
     With a formula, `on`, `by` and `weights` may be column names.
     """
+    y = rows_of(X, y, data)
     count, intercept = check_threads(threads), check_flag("intercept", intercept)
     least = 0 if min_rows is None else min(check_count("min_rows", min_rows, 1), 2**62)
     span, decay = _check_spans(window, halflife, on is not None, least)

@@ -11,6 +11,7 @@ from linfast._data.chunk import Array, Doubles
 from linfast._design.terms import TermDesign
 from linfast._errors import check_choice, check_count, check_flag
 from linfast._models.folds import Problem, check_fold_count, read_problem
+from linfast._models.inputs import rows_of
 from linfast._models.penalised import estimate_of
 from linfast._results.selected import SelectedFit, SelectionPath
 from linfast._settings import check_threads
@@ -32,6 +33,7 @@ def select(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     method: str = "forward",
     criterion: str = "ebic",
     max_terms: int | None = None,
@@ -53,6 +55,7 @@ def select(
         max_terms: The most terms to choose, not counting the intercept.
         cv, folds: For `criterion="cv"`, as in `lf.ridge`.
     """
+    y = rows_of(X, y, data)
     check_choice("method", method, _METHODS)
     check_choice("criterion", criterion, _CRITERIA)
     count, intercept = check_threads(threads), check_flag("intercept", intercept)

@@ -9,7 +9,7 @@ from linfast._data.chunk import Chunk
 from linfast._design.base import Design, explain
 from linfast._design.terms import TermDesign
 from linfast._errors import listed
-from linfast._models.inputs import Inputs
+from linfast._models.inputs import Inputs, no_rows
 from linfast._results.smooth import predictor_names
 
 
@@ -21,7 +21,7 @@ def read_rows(
 ) -> Design:
     """One pass over the data, which must have a row that counts."""
     inputs.source.require_one_place(model)
-    design, seen = None, 0
+    design = None
     for design, chunk, piece in inputs.learn(lambda: bool(rows.rows)):
         if not rows.rows:
             _check_shape(design, chunk, model, most_columns)
@@ -29,10 +29,8 @@ def read_rows(
             rows.add(chunk, inputs.threads)
         except _core.DataFault as fault:
             raise explain(fault, design.describe, piece.start, piece.origin) from None
-        seen += piece.rows
     if design is None or not rows.rows:
-        reason = f"all {seen:,} have a missing value or no weight" if seen else "the data is empty"
-        raise ValueError(f"There are no rows to fit: {reason}.")
+        raise no_rows(getattr(rows, "dropped", 0), inputs)
     return design
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from linfast import _core
 from linfast._design.base import explain
-from linfast._models.inputs import Inputs
+from linfast._models.inputs import Inputs, rows_of
 from linfast._models.smoothing import check_positive, read_rows
 from linfast._results.smooth import SplineFit
 from linfast._settings import check_threads
@@ -19,6 +19,7 @@ def spline(
     x: Any,
     y: Any = None,
     *,
+    data: Any = None,
     df: float | None = None,
     weights: Any = None,
     missing: str | None = None,
@@ -37,6 +38,7 @@ def spline(
 
     `weights`, `missing`, `threads` and `progress` are as in `ols`.
     """
+    y = rows_of(x, y, data)
     if df is not None and not 2 <= (df := check_positive("df", df)) <= _MOST_DF:
         raise ValueError(f"df must be from 2, which gives a line, to {_MOST_DF:,}, not {df:g}.")
     inputs = Inputs(x, y, weights, missing, check_threads(threads), progress)

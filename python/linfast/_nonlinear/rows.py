@@ -171,8 +171,9 @@ def read_rows(
         return Rows(require_rows(tally), lambda: [chunk], kept)
 
     inputs = Inputs(x, y, weights, missing, threads, progress)
+    inputs.source.require_one_place("nls")
     inputs.source.require_replayable("A non-linear fit")
-    design, sums, _ = tally = require_rows(inputs.tally())
+    design, sums, _ = tally = require_rows(inputs.tally(), inputs)
 
     def chunks() -> Iterator[Chunk]:
         coding = design.code(sums, True)[0]

@@ -236,7 +236,7 @@ class _CsvTable(ArrowTable):
     missing: set[str]
     path: str
 
-    def pieces(self, names: Sequence[str], computed: bool) -> Iterator[Table]:
+    def pieces(self, names: Sequence[str], most_rows: int) -> Iterator[Table]:
         yield self
 
     def holds_integers(self, name: str) -> bool:

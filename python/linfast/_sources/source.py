@@ -26,6 +26,9 @@ from linfast._sources.readers import (
 # An array is cut only so that a long pass can show progress.
 _ARRAY_PIECE_VALUES = 1 << 29
 
+# Labels are numbered a piece at a time, which takes memory for each row of it.
+_LABELLED_ROWS = 1 << 20
+
 _NUMERIC = ("weights", "offset", "on")  # other arguments with a value a row are labels
 
 
@@ -109,10 +112,11 @@ class Source:
 
     def _pieces(self, request: Request) -> Iterator[Piece]:
         done = 0
+        labelled = any(argument not in _NUMERIC for argument in (*self._arrays, *self.named))
         for part in self.reader.parts(request):
             whole = _adapt(part)
             start = 0
-            for x in _cut(whole.x, request):
+            for x in _cut(whole.x, request, labelled):
                 stop = start + x.rows
                 piece = (
                     whole._replace(x=x) if x.rows == whole.rows else _slice(whole, x, start, stop)
@@ -189,14 +193,17 @@ def _targets(y: Any, what: str) -> Targets:
     return targets
 
 
-def _cut(x: Column | Table, request: Request) -> Iterable[Column | Table]:
+def _cut(x: Column | Table, request: Request, labelled: bool) -> Iterable[Column | Table]:
+    if isinstance(x, Sparse):
+        return (x,) if request.sparse else x.blocks()
+    most = _LABELLED_ROWS if labelled else max(1, x.rows)
     if isinstance(x, Table):
         names = x.names if request.columns is None else request.columns
         x.check(names)
-        return x.pieces(names, request.computes)
-    if isinstance(x, Sparse):
-        return (x,) if request.sparse else x.blocks()
-    step = PIECE_ROWS if request.computes else max(1, _ARRAY_PIECE_VALUES // max(1, x.width))
+        return x.pieces(names, PIECE_ROWS if request.computes else most)
+    step = (
+        min(most, PIECE_ROWS if request.computes else _ARRAY_PIECE_VALUES // max(1, x.width)) or 1
+    )
     return (
         (x,)
         if x.rows <= step

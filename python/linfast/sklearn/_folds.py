@@ -11,6 +11,7 @@ from sklearn.utils.metadata_routing import process_routing
 from linfast import _core
 from linfast._data.chunk import Array, Doubles
 from linfast._errors import listed
+from linfast._models.folds import splits_of
 from linfast._models.moments import Moments
 from linfast.sklearn._rows import Rows, sums_of
 
@@ -52,14 +53,10 @@ def read_folds(rows: Rows, X: Any, cv: Any, params: dict[str, Any], threads: int
 
     held_out = [sums_of(_moments(rows, test, threads), "a test fold") for test in tests]
     if pairs is None or _is_partition(pairs, count):
-        merged = _core.Moments.merged
-        before = list(itertools.accumulate(held_out, merged))
-        after = list(itertools.accumulate(held_out[:0:-1], merged))[::-1]
-        total, training = before[-1], [after[0], *map(merged, before, after[1:]), before[-2]]
-    else:
-        total = sums_of(rows.moments(threads))
-        training = [sums_of(_moments(rows, each, threads), "a training fold") for each, _ in pairs]
-    return Folds(total, list(zip(training, held_out, strict=True)), tests)
+        splits = splits_of(held_out)
+        return Folds(_core.Moments.merged(*splits[-1]), splits, tests)
+    training = [sums_of(_moments(rows, each, threads), "a training fold") for each, _ in pairs]
+    return Folds(sums_of(rows.moments(threads)), list(zip(training, held_out, strict=True)), tests)
 
 
 def _positions(index: Any) -> Array:
