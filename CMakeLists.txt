@@ -34,7 +34,7 @@ set(Eigen3_DIR "${LINFAST_EIGEN_DIR}")
 find_package(Eigen3 CONFIG REQUIRED NO_DEFAULT_PATH)
 
 # Double-double arithmetic breaks if the compiler fuses or reorders operations.
-add_compile_options(-fno-fast-math -ffp-contract=off -fno-math-errno -Wall -Wextra)
+add_compile_options(-fno-fast-math -ffp-contract=off -fno-math-errno -Wall -Wextra -Wno-psabi)
 add_compile_options($<$<BOOL:${LINFAST_WERROR}>:-Werror>)
 include_directories(cpp)
 

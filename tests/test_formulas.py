@@ -312,3 +312,11 @@ def test_a_whole_term_can_be_tested(rng):
 def test_an_accent_is_one_level_in_either_encoding():
     data = {"y": [1, 2, 4, 7], "g": ["a", "\u00e9", "e\u0301", "a"]}
     assert_allclose(lf.ols("y ~ g", data).coef, [4, -1])
+
+
+@pytest.mark.parametrize("right", [".", "b + a", "a+b + a", "y + a", "_ + C", "lambda + e1"])
+def test_a_plain_sum_means_what_it_does_to_the_parser(rng, right):
+    data = {name: rng.normal(size=30) for name in ["a", "y", "b", "_", "C", "lambda", "e1", "1 x"]}
+    plain, parsed = (lf.ols(text, data) for text in (f" y~{right} ", f"y ~ ({right})"))
+    assert plain.names == parsed.names
+    assert list(plain.coef) == list(parsed.coef)

@@ -110,11 +110,20 @@ LINFAST_INLINE Vec keep(Comparison where, Vec v) {
 // Zero in the lanes that are finite, and not zero elsewhere.
 LINFAST_INLINE Bits non_finite(Vec v) { return bits(v - v); }
 
-LINFAST_INLINE bool any(Bits b) {
-  std::int64_t all = 0;
-  for (int lane = 0; lane < kLanes; ++lane) all |= b[lane];
-  return all != 0;
+// A bit for each lane that is not zero.
+LINFAST_INLINE unsigned lane_mask(Bits b) {
+#if defined(__AVX512F__)
+  return _mm512_test_epi64_mask(reinterpret_cast<__m512i>(b), reinterpret_cast<__m512i>(b));
+#elif defined(__AVX2__)
+  return _mm256_movemask_pd(reinterpret_cast<__m256d>(b != 0));
+#else
+  unsigned mask = 0;
+  for (int lane = 0; lane < kLanes; ++lane) mask |= unsigned{b[lane] != 0} << lane;
+  return mask;
+#endif
 }
+
+LINFAST_INLINE bool any(Bits b) { return lane_mask(b) != 0; }
 
 // One butterfly stage: of each pair of `Span`-lane runs, takes the first (or second) from a and b.
 template <int Span, bool Second>

@@ -102,16 +102,17 @@ LocalFitter::LocalFitter(const PointTree& tree, LocalRule rule)
   for (Index j = 0; j < tree.dimensions(); ++j) stretch_[j] = 1 / rule_.units[j];
 }
 
-double LocalFitter::radius_at(const double* place, SearchScratch& scratch) const {
+LocalFitter::Reach LocalFitter::reach_at(const double* place, SearchScratch& scratch) const {
+  const Probe probe{place, stretch_.data()};
+  if (rule_.neighbors) return tree_.neighbours(probe, rule_.neighbors, scratch);
   // A row that is one bandwidth away is on the edge, however its distance rounds.
-  if (!rule_.neighbors) return 1 + (rule_.kernel == Kernel::uniform ? 1e-15 : -1e-15);
-  return tree_.kth_distance({place, stretch_.data()}, rule_.neighbors, scratch);
+  return {tree_.nearest_row(probe), 1 + (rule_.kernel == Kernel::uniform ? 1e-15 : -1e-15)};
 }
 
-Estimate LocalFitter::at(const double* place, double radius, SearchScratch& scratch) const {
+Estimate LocalFitter::at(const double* place, Reach reach, SearchScratch& scratch) const {
   constexpr Estimate kNone{kUndefined, kUndefined, kUndefined};
   const Probe probe{place, stretch_.data()};
-  Window window{probe, rule_.kernel, rule_.linear, radius, tree_.nearest_row(probe), 0};
+  Window window{probe, rule_.kernel, rule_.linear, reach.radius, reach.nearest, 0};
   window.offset = tree_.distance(probe, window.anchor);
   if (window.radius < 1e-280) window.kernel = Kernel::uniform, window.radius = 1e-280;  // all ties
   const bool gaussian = window.kernel == Kernel::gaussian, line = tree_.dimensions() == 1;
@@ -160,7 +161,7 @@ bool LocalFitter::is_gentle_across(Index node, SearchScratch& scratch) const {
   }
   if (half == 0) return true;
   if (rule_.exact || rule_.kernel == Kernel::uniform) return false;
-  const double radius = std::sqrt(radius_at(centre.data(), scratch));
+  const double radius = std::sqrt(reach_at(centre.data(), scratch).radius);
   return half <= radius * (rule_.kernel == Kernel::gaussian ? 1.5 : 0.3);
 }
 

@@ -20,13 +20,14 @@ class LocalFitter {
 
   const LocalRule& rule() const { return rule_; }
 
-  // The squared radius of the window around a place.
-  double radius_at(const double* place, SearchScratch& scratch) const;
+  // The nearest row to a place, and the squared radius of its window.
+  using Reach = PointTree::Neighbours;
+  Reach reach_at(const double* place, SearchScratch& scratch) const;
 
   // NaN where it is not defined.
-  Estimate at(const double* place, double radius, SearchScratch& scratch) const;
+  Estimate at(const double* place, Reach reach, SearchScratch& scratch) const;
   Estimate at(const double* place, SearchScratch& scratch) const {
-    return at(place, radius_at(place, scratch), scratch);
+    return at(place, reach_at(place, scratch), scratch);
   }
 
   // Whether the fit can be expected to be close to a polynomial across a node's box.

@@ -111,9 +111,9 @@ std::optional<Surface::Patch> Surface::try_patch(Index node, double tolerance,
       const double t = std::cos(std::numbers::pi * double(digits % order_) / double(last));
       place[j] = std::lerp(low[j], high[j], (1 + t) / 2);
     }
-    const double radius = fitter_.radius_at(place.data(), scratch);
-    const Estimate found = patch.terms[at] = fitter_.at(place.data(), radius, scratch);
-    radii.terms[at].value = std::sqrt(radius);
+    const LocalFitter::Reach reach = fitter_.reach_at(place.data(), scratch);
+    const Estimate found = patch.terms[at] = fitter_.at(place.data(), reach, scratch);
+    radii.terms[at].value = std::sqrt(reach.radius);
     if (!(found.variance < most_variance)) return {};
     allowed.variance = std::min(allowed.variance, 3e-3 * found.variance);
     allowed.leverage = std::min(allowed.leverage, 3e-3 * found.leverage);
@@ -141,11 +141,11 @@ std::optional<Surface::Patch> Surface::try_patch(Index node, double tolerance,
     const Index row =
         tree_.shape().first(node) + (2 * check + 1) * tree_.shape().size(node) / (2 * kChecks);
     const Place place = tree_.place(row);
-    const double radius = fitter_.radius_at(place.data(), scratch);
-    const Estimate direct = fitter_.at(place.data(), radius, scratch);
+    const LocalFitter::Reach reach = fitter_.reach_at(place.data(), scratch);
+    const Estimate direct = fitter_.at(place.data(), reach, scratch);
     if (!is_small(direct + interpolate(patch, place.data()) * -1)) return {};
     if (roughness == 0) continue;
-    const double wider = std::pow(std::sqrt(radius) + roughness, 2);
+    const LocalFitter::Reach wider{reach.nearest, std::pow(std::sqrt(reach.radius) + roughness, 2)};
     if (!(std::abs(fitter_.at(place.data(), wider, scratch).value - direct.value) <= 2 * tolerance))
       return {};
   }
@@ -165,7 +165,7 @@ double Surface::radius_roughness(Index node, Patch radii, SearchScratch& scratch
       const double turns = sample * kIrrational[j];
       place[j] = std::lerp(tree_.low(node)[j], tree_.high(node)[j], turns - std::floor(turns));
     }
-    const double radius = std::sqrt(fitter_.radius_at(place.data(), scratch));
+    const double radius = std::sqrt(fitter_.reach_at(place.data(), scratch).radius);
     roughness = std::max(roughness, std::abs(radius - interpolate(radii, place.data()).value));
   }
   return roughness;

@@ -1,5 +1,6 @@
 #include "smoothers/point_tree.hpp"
 
+#include <bit>
 #include <numbers>
 
 #include "base/simd.hpp"
@@ -9,6 +10,7 @@ namespace linfast {
 namespace {
 
 constexpr Index kMaxProxies = 512;
+constexpr Index kFew = 64;  // neighbours, that are quicker to list than to bracket
 
 // Calls visit(node) for the nodes below `end`, children before their parents.
 template <class Visit>
@@ -86,20 +88,71 @@ void sum_polynomials(const PointTree& tree, Index node, double* to) {
   sums.write(to);
 }
 
+LINFAST_INLINE Vec distances_from(const Points& points, const Probe& probe, Index row) {
+  Vec squares{};
+  for (Index j = 0; j < points.dimensions; ++j) {
+    const Vec side = (load(points.column(j) + row) - probe.place[j]) * probe.stretch[j];
+    squares += side * side;
+  }
+  return squares;
+}
+
 void append_distances(const Points& points, const Probe& probe, Index first, Index count,
                       std::vector<double>& distances) {
   const Index start = std::ssize(distances);
   distances.resize(start + round_up(count, kLanes));
-  for (Index i = 0; i < count; i += kLanes) {
-    Vec squares{};
-    for (Index j = 0; j < points.dimensions; ++j) {
-      const Vec side = (load(points.column(j) + first + i) - probe.place[j]) * probe.stretch[j];
-      squares += side * side;
-    }
-    store(&distances[start + i], squares);
-  }
+  for (Index i = 0; i < count; i += kLanes)
+    store(&distances[start + i], distances_from(points, probe, first + i));
   distances.resize(start + count);
 }
+
+// Goes depth first, the nearer child first, and keeps the k least distances in order.
+struct FewNearest {
+  FewNearest(const PointTree& searched, const Probe& from, Index count)
+      : tree(searched), probe(from), k(count) {
+    least[0] = 0;
+    std::fill_n(least + 1, k, kInfinity);
+    visit(1);
+  }
+
+  void visit(Index node) {
+    if (tree.shape().is_leaf(node)) return scan(node);
+    auto one = tree.bracket(probe, 2 * node), other = tree.bracket(probe, 2 * node + 1);
+    if (other.near < one.near) std::swap(one, other);
+    for (const auto& box : {one, other})
+      if (box.near < least[k]) visit(box.node);
+  }
+
+  void scan(Index leaf) {
+    const Index first = tree.shape().first(leaf), count = tree.shape().size(leaf);
+    for (Index done = 0; done < count; done += 64) {
+      const Index run = std::min<Index>(count - done, 64);
+      double distances[64];
+      std::uint64_t nearer = 0;
+      for (Index i = 0; i < run; i += kLanes) {
+        const Vec found = distances_from(tree.points(), probe, first + done + i);
+        store(distances + i, found);
+        nearer |= std::uint64_t{lane_mask(reinterpret_cast<Bits>(found < least[k]))} << i;
+      }
+      for (nearer &= ~std::uint64_t{0} >> (64 - run); nearer; nearer &= nearer - 1) {
+        const int i = std::countr_zero(nearer);
+        row = distances[i] < least[1] ? first + done + i : row;
+        if (k <= 16 || distances[i] < least[k]) insert(distances[i]);
+      }
+    }
+  }
+
+  // Without a branch: each entry becomes the middle one of itself, the one before and the new one.
+  LINFAST_INLINE void insert(double distance) {
+    for (Index i = k; i > 0; --i) least[i] = std::max(least[i - 1], std::min(least[i], distance));
+  }
+
+  const PointTree& tree;
+  const Probe& probe;
+  const Index k;
+  Index row = 0;           // the nearest
+  double least[kFew + 1];  // from index one on
+};
 
 // It is known to lie between low and high. A histogram leaves few values to select among.
 double kth_least(std::vector<double>& values, Index k, double low, double high) {
@@ -208,27 +261,18 @@ double PointTree::distance(const Probe& probe, Index row) const {
   return squares;
 }
 
-void PointTree::approach(const Probe& probe, Index node, Index& row, double& least) const {
-  if (shape_.is_leaf(node)) {
-    for (Index i = shape_.first(node); i < shape_.end(node); ++i)
-      if (const double found = distance(probe, i); found < least) row = i, least = found;
-    return;
-  }
-  auto one = bracket(probe, 2 * node), other = bracket(probe, 2 * node + 1);
-  if (other.near < one.near) std::swap(one, other);
-  if (one.near < least) approach(probe, one.node, row, least);
-  if (other.near < least) approach(probe, other.node, row, least);
+Index PointTree::nearest_row(const Probe& probe) const {
+  if (dimensions() > 1) return FewNearest(*this, probe, 1).row;
+  const Index row =
+      std::min(count_below(points_.column(0), points_.rows, *probe.place), points_.rows - 1);
+  return row - (row && distance(probe, row - 1) < distance(probe, row));
 }
 
-Index PointTree::nearest_row(const Probe& probe) const {
-  Index row = 0;
-  if (dimensions() == 1) {
-    row = std::min(count_below(points_.column(0), points_.rows, *probe.place), points_.rows - 1);
-    return row - (row && distance(probe, row - 1) < distance(probe, row));
-  }
-  double least = kInfinity;
-  approach(probe, 1, row, least);
-  return row;
+PointTree::Neighbours PointTree::neighbours(const Probe& probe, Index k,
+                                            SearchScratch& scratch) const {
+  if (dimensions() == 1 || k > kFew) return {nearest_row(probe), kth_distance(probe, k, scratch)};
+  const FewNearest found(*this, probe, k);
+  return {found.row, found.least[k]};
 }
 
 double PointTree::kth_distance(const Probe& probe, Index k, SearchScratch& scratch) const {

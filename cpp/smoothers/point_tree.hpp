@@ -77,13 +77,18 @@ class PointTree {
   }
 
   Index nearest_row(const Probe& probe) const;
-  double kth_distance(const Probe& probe, Index k, SearchScratch& scratch) const;
+
+  struct Neighbours {
+    Index nearest;
+    double radius;  // the distance of the last
+  };
+  Neighbours neighbours(const Probe& probe, Index k, SearchScratch& scratch) const;
 
  private:
+  double kth_distance(const Probe& probe, Index k, SearchScratch& scratch) const;
   void bound(Index node);
   void summarise(int threads);
   void project(Index node);
-  void approach(const Probe& probe, Index node, Index& row, double& least) const;
 
   Points points_;
   TreeShape shape_;

@@ -1,194 +1,71 @@
-// The system is banded, and is solved by a sweep of rotations along the knots. An interval's
-// unknowns are its cubic's coefficients, of which the penalty touches only the two that bend. So
-// neither a heavy penalty nor knots that nearly coincide cause cancellation.
 #include "smoothers/spline.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "runtime/parallel.hpp"
+#include "smoothers/spline_system.hpp"
 
 namespace linfast {
 namespace {
 
-// The coefficients of t^3, t^2, t and 1, in the order of elimination. Then the right-hand side.
-using Row = std::array<double, 5>;
-using Rows = std::array<Row, 4>;
-using Four = std::array<double, 4>;
-
-// Rotates `row` into an upper triangle.
-void absorb(Rows& triangle, Row row) {
-  for (int j = 0; j < 4; ++j) {
-    if (row[j] == 0) continue;
-    Row& top = triangle[j];
-    const double length = std::sqrt(top[j] * top[j] + row[j] * row[j]);
-    if (length == 0) continue;
-    const double c = top[j] / length, s = row[j] / length;
-    for (int k = j; k < 5; ++k)
-      top[k] = c * top[k] + s * std::exchange(row[k], c * row[k] - s * top[k]);
-  }
-}
-
-double dot(const Row& row, const Four& x) {
-  return row[0] * x[0] + row[1] * x[1] + row[2] * x[2] + row[3] * x[3];
-}
-
-// An interval's cubic, and vectors whose outer products sum to its block of the system's inverse.
-struct Cubic {
-  Four coefficients;
-  std::array<Four, 4> spread;
-  double rss;
-};
-
-struct Solution {
-  std::vector<Cubic> cubics;
-  double df = 0, rss = 0;
-};
-
-// In units where the range of x and the total weight are one.
-class System {
- public:
-  explicit System(const SplineSums& sums);
-  Solution solve(double log_penalty) const;
-
-  double range, weight = 0, most_df = 0, deviation = 0;  // the last is y's
-
- private:
-  void add_interval(const IntervalSums& sums);
-
-  std::vector<double> widths_;
-  std::vector<Rows> data_;           // a triangle with the same sums as each interval's rows
-  std::vector<double> unexplained_;  // by a free cubic in each interval
-};
-
-System::System(const SplineSums& sums) : range(sums.knots.back() - sums.knots.front()) {
-  double total = 0, squares = 0;
-  for (const IntervalSums& interval : sums.intervals) {
-    weight += interval.powers[0];
-    total += interval.targets[0];
-    squares += interval.squares;
-  }
-  require_squarable(std::sqrt(weight), -1);
-  require_squarable(std::sqrt(squares / weight), 1);
-  deviation = std::sqrt(std::max(squares / weight - std::pow(total / weight, 2), 0.0));
-  for (std::size_t k = 0; k < sums.knots.size(); ++k) {
-    const std::size_t end = std::max<std::size_t>(k, 1);
-    widths_.push_back(std::max((sums.knots[end] - sums.knots[end - 1]) / range, 1e-60));
-    add_interval(sums.intervals[k]);
-  }
-  most_df = std::min(most_df, double(sums.knots.size()));
-}
-
-// Cholesky from the constant up, which skips the powers that the rows do not determine.
-void System::add_interval(const IntervalSums& sums) {
-  Rows gram, triangle{};
-  for (int i = 0; i < 4; ++i) {
-    for (int j = 0; j < 4; ++j) gram[i][j] = sums.powers[6 - i - j] / weight;
-    gram[i][4] = sums.targets[3 - i] / weight;
-  }
-  double rest = sums.squares / weight;
-  for (int i = 3; i >= 0; --i) {
-    if (!(gram[i][i] > 1e-12 * sums.powers[6 - 2 * i] / weight)) continue;
-    Row row = gram[i];
-    const double root = std::sqrt(gram[i][i]);
-    for (int j = 0; j < 5; ++j) row[j] = j > i && j < 4 ? 0 : row[j] / root;
-    for (int k = 0; k < i; ++k)
-      for (int j = 0; j < 5; ++j) gram[k][j] -= row[k] * row[j];
-    rest -= row[4] * row[4];
-    absorb(triangle, row);
-    ++most_df;
-  }
-  unexplained_.push_back(rest > 1e-14 * sums.squares / weight ? rest : 0);
-  data_.push_back(triangle);
-}
-
-Solution System::solve(double log_penalty) const {
-  check_interrupt();
-  const Index count = std::ssize(data_);
-  const double root = std::exp(log_penalty / 2);
-  std::vector<Rows> triangles = data_;
-  for (Index k = 1; k < count; ++k) {
-    // The integral of f''^2 over t in [-1, 0] is (3 a^2 + (2 b - 3 a)^2) / width^3.
-    const double stiffness = root / (widths_[k] * std::sqrt(widths_[k]));
-    absorb(triangles[k], {std::sqrt(3.0) * stiffness, 0, 0, 0, 0});
-    absorb(triangles[k], {-3 * stiffness, 2 * stiffness, 0, 0, 0});
-    for (int i = 2; i < 4; ++i) {  // what the earlier rows say of the slope and value at t = -1
-      const Row& known = triangles[k - 1][i];
-      const double slope = known[2] * widths_[k - 1] / widths_[k], value = known[3];
-      absorb(triangles[k], {3 * slope - value, value - 2 * slope, slope - value, value, known[4]});
-    }
-  }
-
-  Solution solution{std::vector<Cubic>(count)};
-  for (Index k = count - 1; k >= 0; --k) {
-    Cubic& cubic = solution.cubics[k];
-    const Rows& triangle = triangles[k];
-    if (k < count - 1) {
-      const Cubic& next = solution.cubics[k + 1];
-      const auto at_start = [&](const Four& c) {
-        const double slope = (3 * c[0] - 2 * c[1] + c[2]) * widths_[k] / widths_[k + 1];
-        return Four{0, 0, slope, c[3] - c[2] + c[1] - c[0]};
-      };
-      cubic.coefficients = at_start(next.coefficients);
-      Rows folded{};
-      for (const Four& direction : next.spread) {
-        const Four start = at_start(direction);
-        absorb(folded, {0, 0, start[2], start[3], 0});
-      }
-      for (int i = 2; i < 4; ++i) cubic.spread[i] = {0, 0, folded[i][2], folded[i][3]};
-    }
-    for (int i = k == count - 1 ? 3 : k ? 1 : -1; i >= 0; --i) {
-      const Row& row = triangle[i];
-      cubic.coefficients[i] = (row[4] - dot(row, cubic.coefficients)) / row[i];
-      for (int j = i; j < 4; ++j)
-        cubic.spread[j][i] = ((i == j) - dot(row, cubic.spread[j])) / row[i];
-    }
-    cubic.rss = unexplained_[k];
-    for (const Row& row : data_[k]) {
-      cubic.rss += std::pow(row[4] - dot(row, cubic.coefficients), 2);
-      for (const Four& direction : cubic.spread) solution.df += std::pow(dot(row, direction), 2);
-    }
-    solution.rss += cubic.rss;
-  }
-  return solution;
-}
+using Four = SplineSystem::Four;
+using Solution = SplineSystem::Solution;
 
 // Logarithms of penalties: one that leaves a line, the step of a search, and its end.
 constexpr double kStiffest = 12, kStep = 1.5, kSlackest = -200;
 
-double gcv(const Solution& solution, double rows) {
-  return solution.rss / std::pow(1 - solution.df / rows, 2);
+// A search tries so many penalties at a time, on any instruction set.
+constexpr int kTrials = 8;
+
+std::array<double, kTrials> spaced(double first, double step) {
+  std::array<double, kTrials> places;
+  for (int k = 0; k < kTrials; ++k) places[k] = first + k * step;
+  return places;
 }
 
-double penalty_by_gcv(const System& system, double rows) {
-  // As the fit nears interpolation, the score tends to 0 / 0 and can dip by chance.
-  const auto score = [&](const Solution& solution) {
-    return solution.df < 0.9 * rows ? gcv(solution, rows) : kInfinity;
-  };
+double penalty_by_gcv(const SplineSystem& system, double rows) {
   double best = kStiffest, least = kInfinity;
-  for (double place = 0; place > kSlackest; place -= kStep) {
-    const Solution solution = system.solve(place);
-    if (score(solution) < least) best = place, least = score(solution);
-    if (!(solution.df < std::min(system.most_df - 0.01, 0.9 * rows))) break;
-  }
+  // Says whether slacker penalties are worth a try.
+  const auto try_places = [&](const std::array<double, kTrials>& places) {
+    const std::vector<Solution> solutions = system.solve(places);
+    for (int k = 0; k < kTrials; ++k) {
+      // As the fit nears interpolation, the score tends to 0 / 0 and can dip by chance.
+      const double df = solutions[k].df, score = solutions[k].rss / std::pow(1 - df / rows, 2);
+      if (df < 0.9 * rows && score < least) best = places[k], least = score;
+      if (!(df < std::min(system.most_df - 0.01, 0.9 * rows))) return false;
+    }
+    return true;
+  };
+  for (double place = 0; place > kSlackest && try_places(spaced(place, -kStep));)
+    place -= kTrials * kStep;
   if (best >= 0) return kStiffest;
-  return refine_minimum([&](double place) { return score(system.solve(place)); }, best - kStep,
-                        best, best + kStep, least, 12);
+  for (double reach = kStep; reach > 0.01; reach /= (kTrials + 1) / 2.0) {
+    const double step = 2 * reach / (kTrials + 1);
+    try_places(spaced(best + reach - step, -step));
+  }
+  return best;
 }
 
-double penalty_for_df(const System& system, double df) {
-  double low = kStiffest, high = kStiffest;
-  for (; low > kSlackest && system.solve(low).df < df - 1e-7; low -= 4 * kStep) high = low;
-  while (high - low > 1e-9) {
-    const double middle = (low + high) / 2;
-    (system.solve(middle).df < df - 1e-7 ? high : low) = middle;
+double penalty_for_df(const SplineSystem& system, double df) {
+  // How many of the trials, which get slacker by `step`, are still too stiff.
+  const auto too_stiff = [&](double first, double step) {
+    const std::vector<Solution> solutions = system.solve(spaced(first, -step));
+    const auto enough = [&](const Solution& solution) { return !(solution.df < df - 1e-7); };
+    return double(std::ranges::find_if(solutions, enough) - solutions.begin());
+  };
+  double enough = kStiffest, step = 4 * kStep;
+  for (double count = kTrials; count == kTrials && enough > kSlackest; enough -= count * step)
+    count = too_stiff(enough, step);
+  while (enough < kStiffest && step > 1e-9) {
+    step /= kTrials + 1;
+    enough += (kTrials - too_stiff(enough + kTrials * step, step)) * step;
   }
-  return low;
+  return enough;
 }
 
 // With a knot at each row, the curve would also sag between our knots, like a clamped beam that is
 // loaded by the residuals. Cuts the intervals where it could sag by much. Empty if there are none.
-std::vector<double> finer_knots(const SplineSums& sums, const System& system,
+std::vector<double> finer_knots(const SplineSums& sums, const SplineSystem& system,
                                 const Solution& solution, double log_penalty) {
   constexpr double kTolerance = 3e-4, kMostParts = 32;
   std::vector<double> knots{sums.knots[0]};
@@ -219,10 +96,13 @@ void add_square(const Four& c, double factor, double* piece) {
 }  // namespace
 
 SplineFit fit_spline(const SplineSums& sums, std::optional<double> df) {
-  const System system(sums);
+  const SplineSystem system(sums);
   const double rows = double(sums.rows);
   const double place = df ? penalty_for_df(system, *df) : penalty_by_gcv(system, rows);
-  const Solution solution = system.solve(place);
+  constexpr double kNudge = 1e-3;
+  const double places[] = {place, place + std::log1p(-kNudge), place + std::log1p(kNudge)};
+  const std::vector<Solution> solutions = system.solve(places, true);
+  const Solution& solution = solutions[0];
 
   const Index count = std::ssize(sums.knots);
   std::vector<double> pieces((count + 1) * SplineCurve::kPieceSize);
@@ -236,10 +116,9 @@ SplineFit fit_spline(const SplineSums& sums, std::optional<double> df) {
 
   // With A = G + alpha P, the coefficients have the covariance inv(A) G inv(A). That is the
   // derivative of alpha inv(A) in alpha, whose band a central difference gives.
-  constexpr double kNudge = 1e-3;
   double squared_trace = 0;
   for (const double nudge : {-kNudge, kNudge}) {
-    const Solution near = system.solve(place + std::log1p(nudge));
+    const Solution& near = solutions[nudge < 0 ? 1 : 2];
     const double factor = (1 + nudge) / (2 * nudge);
     squared_trace += factor * near.df;
     for (Index k = 0; k <= count; ++k)

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from linfast._errors import require
 from linfast._formula.expression import MAX_INTERACTION, Factor
 
 _MAX_LENGTH = 100_000
+_NAME = "[A-Za-z_][A-Za-z0-9_]*"
+_PLAIN_SUM = re.compile(rf" *{_NAME} *~ *(\.|{_NAME}( *\+ *{_NAME})*) *")
 
 
 class Formula(NamedTuple):
@@ -127,13 +130,18 @@ def parse(text: str, columns: Sequence[str], reserved: Iterable[str]) -> Formula
 
 @functools.lru_cache(64)  # parsing takes longer than a small fit
 def _parse(text: str, columns: tuple[str, ...]) -> Formula:
-    require("formulaic", "frames", "A formula")
-    from linfast._formula.parser import COLUMN, read_sides
-
     if len(text) > _MAX_LENGTH:
         raise ValueError(
             f"A formula can have at most {_MAX_LENGTH:,} characters. Use '.' for all columns."
         )
+    if _PLAIN_SUM.fullmatch(text):  # importing formulaic would take half a second
+        target, *names = re.findall(_NAME, text)
+        if "." in text:
+            names = [name for name in columns if name != target]
+        return _assemble([target], [(name,) for name in dict.fromkeys(names)], True, ())
+    require("formulaic", "frames", "A formula")
+    from linfast._formula.parser import COLUMN, read_sides
+
     sides = read_sides(text, columns)
     factors = [factor for side in sides for term in side for factor in term.factors]
     expressions = {f.expr for f in factors if f.eval_method.value == "python"}
