@@ -12,22 +12,20 @@ import linfast as lf
 from harness import Report, optional
 
 
-def _problem(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(rows, columns))
-    return X, X @ np.arange(1, columns + 1) + rng.normal(size=rows)
-
-
 def _dask(report: Report, rows: int, columns: int) -> None:
     import dask
     import dask.array
-    from distributed import Client
+    from distributed import Client, wait
 
-    X, y = (dask.array.from_array(data, chunks=rows // 20) for data in _problem(rows, columns))
+    rng, step = dask.array.random.default_rng(0), rows // 20
+    X = rng.standard_normal((rows, columns), chunks=(step, columns))
+    y = X.sum(axis=1) + rng.standard_normal(rows, chunks=step)
     with Client(host="127.0.0.1", threads_per_worker=1, dashboard_address=None) as client:
         for name, scheduler in (("threads", "threads"), ("worker processes", client)):
             with dask.config.set({"scheduler": scheduler}):
-                held = dask.persist(X.map_blocks(np.copy), y.map_blocks(np.copy))
+                held = dask.persist(X, y)
+                if scheduler is client:
+                    wait(held)
                 report.compare(
                     f"Dask array on {name}, {rows:,} x {columns}",
                     lambda held=held: lf.ols(*held, intercept=False).coef,
@@ -48,7 +46,9 @@ def _spark(report: Report, rows: int, columns: int) -> None:
     from pyspark.ml.regression import LinearRegression
     from pyspark.sql import SparkSession
 
-    X, y = _problem(rows, columns)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, columns))
+    y = X.sum(axis=1) + rng.normal(size=rows)
     names = [f"x{j}" for j in range(columns)]
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
     quiet = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}

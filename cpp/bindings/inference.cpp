@@ -60,7 +60,7 @@ void add_chunk(Sandwich& sandwich, const py::tuple& chunk, const std::optional<C
   });
 }
 
-py::tuple sums_of(const Sandwich& sandwich) {
+py::tuple sums_of(Sandwich& sandwich) {
   const ScoreSums part = sandwich.sums();
   return py::make_tuple(part.rows, to_array(part.shift), to_array(part.products.packed()),
                         to_array(part.of_cluster), py::bytes(part.seen.data(), part.seen.size()));

@@ -1,5 +1,6 @@
 #include "models/sandwich.hpp"
 
+#include <bit>
 #include <numeric>
 #include <stdexcept>
 
@@ -42,7 +43,7 @@ class Scores : public Sandwich {
 
   Covariance finish(int threads) override { return fit_.bread.sandwich(meat_, threads); }
 
-  ScoreSums sums() const override { return {rows, fit_.bread.centre, meat_, {}, {}}; }
+  ScoreSums sums() override { return {rows, fit_.bread.centre, meat_, {}, {}}; }
 
   void absorb(const ScoreSums& part, const std::int32_t*, Index) override {
     if (part.rows == 0) return;
@@ -159,6 +160,7 @@ class ByRows : public Scores {
   int leverage_power_;
 };
 
+// Each task of a scan adds to a table of its own, which it keeps from batch to batch.
 class ByClusters : public Scores {
  public:
   using Scores::Scores;
@@ -166,104 +168,120 @@ class ByClusters : public Scores {
   void add(const Batch& batch, const std::int32_t* codes, Index labels, int threads) override {
     if (!codes) throw std::invalid_argument("the rows have no clusters");
     prepare(batch);
-    grow(std::max<Index>(labels, 1));
+    const Index tasks = tasks_for(batch.rows, labels);
+    reserve(tasks, labels);
     const Residuals residuals(fit_, batch);
-    const Index size = labels_ * stride();
-    // The first task adds to the table itself, and so do the merges, which come after it.
     struct Part {
-      Buffer<double> own_table;
-      std::vector<char> own_seen;
+      Table* table;
       std::int64_t rows = 0;
     };
     Scan(batch, residuals.shift(),
          {.cost = Scan::Cost::quadratic,
           .precision = precision(),
           .threads = threads,
-          .part_rows = 12 * labels_})
-        .run(
-            [&](Index task) {
-              return task ? Part{Buffer<double>::zeros(size), std::vector<char>(labels_)} : Part{};
-            },
-            [&](Part& part, const Scan::Visit& visit) {
-              Tile& tile = visit.read();
-              const bool own = part.own_table.size();
-              part.rows += tile.present;
-              const std::int32_t* cluster = codes + tile.first_row;
-              char* seen = (own ? part.own_seen : seen_).data();
-              for (Index i = 0; i < tile.rows; ++i) {
-                if (tile.scale()[i] == 0) continue;
-                if (cluster[i] < 0 || cluster[i] >= labels)
-                  throw std::invalid_argument("a row has no cluster");
-                seen[cluster[i]] = 1;
-              }
-              scale_by_residuals(residuals, tile);
-              weigh(tile);
-              scatter_rows(tile, batch.terms, cluster, (own ? part.own_table : table_).data(),
-                           stride());
-            },
-            [&](Part&& part) {
-              rows += part.rows;
-              if (part.own_table.size()) add_whole(part.own_table);
-              for (std::size_t i = 0; i < part.own_seen.size(); ++i) seen_[i] |= part.own_seen[i];
-            });
+          .most_tasks = tasks})
+        .run([&](Index task) { return Part{&grown(tables_[task])}; },
+             [&](Part& part, const Scan::Visit& visit) {
+               Tile& tile = visit.read();
+               part.rows += tile.present;
+               const std::int32_t* cluster = codes + tile.first_row;
+               for (Index i = 0; i < tile.rows; ++i) {
+                 if (tile.scale()[i] == 0) continue;
+                 if (cluster[i] < 0 || cluster[i] >= labels)
+                   throw std::invalid_argument("a row has no cluster");
+                 part.table->seen[cluster[i]] = 1;
+               }
+               scale_by_residuals(residuals, tile);
+               weigh(tile);
+               scatter_rows(tile, batch.terms, cluster, part.table->scores.data(), stride());
+             },
+             [&](Part&& part) { rows += part.rows; });
   }
 
-  ScoreSums sums() const override {
+  ScoreSums sums() override {
     ScoreSums part = Scores::sums();
-    part.seen = seen_;
+    const Table& table = joined(1);
+    part.seen = table.seen;
     part.of_cluster.assign(labels_ * meat_.size(), 0.0);
     for (Index c = 0; c < labels_; ++c)
       for (Index j = 0; j < stride(); ++j)
-        if (place(j) >= 0) part.of_cluster[c * meat_.size() + place(j)] += table_[c * stride() + j];
+        if (place(j) >= 0)
+          part.of_cluster[c * meat_.size() + place(j)] += table.scores[c * stride() + j];
     return part;
   }
 
   void absorb(const ScoreSums& part, const std::int32_t* codes, Index labels) override {
     if (part.rows == 0) return;
     Scores::absorb(part, codes, labels);
-    grow(labels);
+    reserve(1, labels);
+    Table& table = grown(tables_[0]);
     for (Index c = 0; c < std::ssize(part.seen); ++c) {
       if (!part.seen[c]) continue;
-      seen_[codes[c]] = 1;
+      table.seen[codes[c]] = 1;
       for (Index j = 0; j < meat_.size(); ++j)
-        add_to_entry(part.of_cluster[c * meat_.size() + j], &table_[codes[c] * stride() + j],
+        add_to_entry(part.of_cluster[c * meat_.size() + j], &table.scores[codes[c] * stride() + j],
                      low_half());
     }
   }
 
   Covariance finish(int threads) override {
-    clusters = std::ranges::count(seen_, 1);
-    add_table(table_.data(), labels_, 1, threads);
+    const Table& table = joined(threads);
+    clusters = std::ranges::count(table.seen, 1);
+    add_table(table.scores.data(), labels_, 1, threads);
     return Scores::finish(threads);
   }
 
  private:
-  void add_whole(const Buffer<double>& other) {
-    const Index low = low_half(), length = stride();
-    if (!low) {
-      for (Index i = 0; i < other.size(); ++i) table_[i] += other[i];
-      return;
-    }
-    for (Index row = 0; row < other.size(); row += length)
-      for (Index i = row; i < row + low; ++i)
-        add_to_entry({other[i], other[i + low]}, &table_[i], low);
+  struct Table {
+    Buffer<double> scores;
+    std::vector<char> seen;  // for each cluster so far: whether it had a row
+  };
+
+  // A table must be cleared and added up, which only many rows for each cluster pay for.
+  Index tasks_for(Index batch_rows, Index labels) const {
+    const bool halves = batch_rows >= 1 << 16 && labels * stride() <= 1 << 24;
+    return std::clamp<Index>(std::bit_floor<std::size_t>(batch_rows / (8 * labels + 1)), 1 + halves,
+                             32);
   }
 
-  void grow(Index labels) {
-    if (labels * stride() > table_.size()) {
-      const Index size = std::max(labels * stride(), table_.size() * 3 / 2);
-      require_memory(2.0 * sizeof(double) * static_cast<double>(size),
-                     "The scores of " + std::to_string(labels) + " clusters");
-      auto larger = Buffer<double>::zeros(size);
-      std::copy_n(table_.data(), table_.size(), larger.data());
-      table_ = std::move(larger);
-    }
-    labels_ = std::max(labels_, labels);
-    seen_.resize(labels_);
+  void reserve(Index tables, Index labels) {
+    labels_ = std::max({labels_, labels, Index{1}});
+    tables_.resize(std::max(tables, std::ssize(tables_)));
+    require_memory(sizeof(double) * static_cast<double>((tables + 1) * labels_ * stride()),
+                   "The scores of " + std::to_string(labels_) + " clusters");
   }
 
-  Buffer<double> table_;
-  std::vector<char> seen_;
+  Table& grown(Table& table) const {
+    if (labels_ * stride() > table.scores.size()) {
+      auto larger =
+          Buffer<double>::zeros(std::max(labels_ * stride(), table.scores.size() * 3 / 2));
+      std::copy_n(table.scores.data(), table.scores.size(), larger.data());
+      table.scores = std::move(larger);
+    }
+    table.seen.resize(labels_);
+    return table;
+  }
+
+  const Table& joined(int threads) {
+    constexpr Index kRun = 2048;
+    const Index length = stride(), low = low_half();
+    Table& total = grown(tables_[0]);
+    for (; tables_.size() > 1; tables_.pop_back()) {
+      const Table& other = tables_.back();
+      parallel_for(divide_up(std::ssize(other.seen), kRun), threads, [&](Index run, int) {
+        for (Index c = run * kRun; c < std::min((run + 1) * kRun, std::ssize(other.seen)); ++c) {
+          total.seen[c] |= other.seen[c];
+          const double* from = &other.scores[c * length];
+          double* to = &total.scores[c * length];
+          for (Index j = 0; j < length && !low; ++j) to[j] += from[j];
+          for (Index j = 0; j < low; ++j) add_to_entry({from[j], from[j + low]}, to + j, low);
+        }
+      });
+    }
+    return total;
+  }
+
+  std::vector<Table> tables_ = std::vector<Table>(1);
   Index labels_ = 0;
 };
 
@@ -300,7 +318,7 @@ class ByLags : public Scores {
         });
   }
 
-  ScoreSums sums() const override { throw std::logic_error("lags need the rows in order"); }
+  ScoreSums sums() override { throw std::logic_error("lags need the rows in order"); }
 
   Covariance finish(int threads) override {
     const std::vector<double> nothing(stride());

@@ -50,7 +50,7 @@ class Sandwich {
 
   // Estimators that have read different rows are joined by a new one, which absorbs their sums and
   // reads none itself. `codes` has its number for each of their clusters. Not for by_lags.
-  virtual ScoreSums sums() const = 0;
+  virtual ScoreSums sums() = 0;
   virtual void absorb(const ScoreSums& part, const std::int32_t* codes, Index labels) = 0;
 
   // Call once, after at least one batch.

@@ -44,9 +44,7 @@ Scan::Scan(const Batch& batch, const double* shift, const Options& options)
   tasks_ = std::min(
       tiles_,
       std::max(divide_up(tiles_, quadratic ? kMaxTaskTiles : kMaxTaskTiles / 4), for_balance));
-  if (options.part_rows)
-    tasks_ = std::min<Index>(
-        tasks_, std::bit_floor<std::size_t>(batch.visited_rows() / options.part_rows | 1));
+  if (options.most_tasks) tasks_ = std::min(tasks_, options.most_tasks);
 }
 
 Tile& Scan::Visit::read() const {

@@ -19,9 +19,8 @@ class Scan {
     Cost cost;
     Precision precision = Precision::plain;
     int threads = 1;
-    Index tile_step = 1;  // above one, visits only a sample of the tiles
-    Index part_rows =
-        0;  // if not zero, a part is large: a task must have this many rows to pay for one
+    Index tile_step = 1;   // above one, visits only a sample of the tiles
+    Index most_tasks = 0;  // if not zero: parts are large, so tasks are few and long
   };
 
   // What a step is given: some rows, which it may read as a tile.
@@ -65,7 +64,7 @@ class Scan {
       for (Index tile = first_tile(task), end = first_tile(task + 1); tile < end; ++tile) {
         step(part, Visit(*this, (seat ? others[seat - 1] : own).reader, first_row(tile),
                          first_row(std::min(tile + 1, end - 1))));
-        if (shares_tiles_ || options_.part_rows) check_interrupt();
+        if (shares_tiles_ || options_.most_tasks) check_interrupt();
       }
       return part;
     };

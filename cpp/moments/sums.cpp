@@ -1,5 +1,6 @@
 #include "moments/sums.hpp"
 
+#include <bit>
 #include <stdexcept>
 
 #include "kernels/gram.hpp"
@@ -131,7 +132,11 @@ Sums sum_products(const Batch& batch, const double* shift, Precision precision, 
   for (const Vector& table : sums.terms.dense) entries += 2 * std::ssize(table);
   for (const Vector& table : sums.terms.pairs) entries += std::ssize(table);
 
-  Scan(batch, shift, {Scan::Cost::quadratic, precision, threads, tile_step, entries})
+  // A task must have a row for each entry of its tables, to pay for them.
+  const Index most_tasks =
+      entries ? std::bit_floor<std::size_t>(batch.visited_rows() / entries | 1) : 0;
+
+  Scan(batch, shift, {Scan::Cost::quadratic, precision, threads, tile_step, most_tasks})
       .run(
           [&](Index) {
             Part part{{}, Gram(width, precision), {}};

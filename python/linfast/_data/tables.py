@@ -5,6 +5,7 @@ No library is imported unless the user's object comes from it.
 
 import abc
 import collections
+import functools
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -18,12 +19,19 @@ from linfast._errors import listed, suggestion
 # Converting a piece of this many rows needs little memory, and costs far more than cutting it.
 PIECE_ROWS = 1 << 18
 
+_SHORT_VALUES = 1 << 14
 _WIDE_INTEGERS = ("Int128", "UInt128")  # of Polars; NumPy has none
 
 
-def is_instance(data: object, module: str, *classes: str) -> bool:
+def is_instance(data: Any, module: str, *classes: str) -> bool:
+    kind: Any = type(data)
+    return _is_subclass(kind, module, classes)
+
+
+@functools.lru_cache(1024)
+def _is_subclass(kind: Any, module: str, classes: tuple[str, ...]) -> bool:
     library = sys.modules.get(module)
-    return library is not None and any(isinstance(data, getattr(library, c)) for c in classes)
+    return library is not None and any(issubclass(kind, getattr(library, c)) for c in classes)
 
 
 def to_values(data: Any, what: str) -> Values:
@@ -66,6 +74,8 @@ def _from_pandas(series: Any, what: str) -> Values:
 
 def _from_polars(series: Any, what: str) -> Values:
     polars, dtype = sys.modules["polars"], series.dtype
+    if dtype.is_float():
+        return Column(series.to_numpy())
     if dtype in (polars.String, polars.Categorical, polars.Enum):
         ordered = dtype == polars.Enum
         distinct = (
@@ -93,6 +103,8 @@ def _from_arrow(array: Any, what: str) -> Values:
     if isinstance(array, arrow.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     kind, types = array.type, arrow.types
+    if types.is_floating(kind):
+        return _arrow_numbers(array, f"f{kind.byte_width}", what)
     if types.is_nested(kind):
         raise TypeError(f"{what} holds {kind} values, but must hold one value a row.")
     if types.is_decimal(kind) or types.is_null(kind):
@@ -111,6 +123,10 @@ def _from_arrow(array: Any, what: str) -> Values:
     stored = f"M8[{kind.unit}]" if types.is_timestamp(kind) else kind.to_pandas_dtype()
     if types.is_duration(kind):
         stored = f"m8[{kind.unit}]"
+    return _arrow_numbers(array, stored, what)
+
+
+def _arrow_numbers(array: Any, stored: Any, what: str) -> Values:
     valid, data = array.buffers()
     values = np.frombuffer(data or b"", stored, array.offset + len(array))[array.offset :]
     column = from_numpy(values, what)
@@ -151,8 +167,9 @@ class Table(abc.ABC):
             raise ValueError(f"The data has more than one column named {listed(repeated)}.")
 
     def column(self, name: str) -> Values:
-        self.check((name,))
-        return self._convert(self._data[self._keys[name]], f"Column {name!r}")
+        if name not in self._keys or self._repeated:
+            self.check((name,))
+        return self._read(self._keys[name], f"Column {name!r}")
 
     def factor_column(self, name: str) -> Values:
         """The column as a formula takes it, where that differs from its use as a key."""
@@ -162,8 +179,8 @@ class Table(abc.ABC):
         values = self.column(name)
         return isinstance(values, Column) and values.values.dtype.kind in "iu"
 
-    def _convert(self, column: Any, what: str) -> Values:
-        return to_values(column, what)
+    def _read(self, key: Any, what: str) -> Values:
+        return to_values(self._data[key], what)
 
     def pieces(self, names: Sequence[str], most_rows: int) -> Iterator["Table"]:
         """Cuts the table, and finer than `most_rows` if a column cannot be read in place."""
@@ -194,6 +211,16 @@ class _PandasTable(Table):
     def __init__(self, frame: Any) -> None:
         super().__init__(frame, frame.columns.tolist(), len(frame))
         self._dtypes: dict[Any, Any] = {}
+        self._floats: dict[Any, Column] = {}
+        if frame.size <= _SHORT_VALUES and len(self._keys) > 2 and not self._repeated:
+            # Making a series of each column would cost more than copying them all.
+            kinds = set(frame.dtypes.array.to_numpy())
+            if len(kinds) == 1 and (kind := kinds.pop()) in (np.float64, np.float32):
+                columns = map(Column, frame.to_numpy(kind).T)
+                self._floats = dict(zip(self._keys.values(), columns, strict=False))
+
+    def _read(self, key: Any, what: str) -> Values:
+        return self._floats.get(key) or super()._read(key, what)
 
     def _is_view(self, key: Any) -> bool:
         self._dtypes = self._dtypes or self._data.dtypes.to_dict()
@@ -206,6 +233,9 @@ class _PandasTable(Table):
 class _PolarsTable(Table):
     def __init__(self, frame: Any) -> None:
         super().__init__(frame, frame.columns, frame.height)
+
+    def _read(self, key: Any, what: str) -> Values:
+        return _from_polars(self._data.get_column(key), what)
 
     def _is_view(self, key: Any) -> bool:
         series = self._data[key]
@@ -279,8 +309,8 @@ class _DictTable(Table):
             check_indexes({f"column {key!r}": column for key, column in columns.items()})
         super().__init__(columns, columns, rows)
 
-    def _convert(self, column: Any, what: str) -> Values:
-        values = to_values(column, what)
+    def _read(self, key: Any, what: str) -> Values:
+        values = super()._read(key, what)
         if isinstance(values, Column) and values.values.ndim != 1:
             raise ValueError(
                 f"{what} must have one dimension, but has shape {values.values.shape}."

@@ -1,11 +1,10 @@
 """The design whose predictors are a formula's terms: numbers, categories and their products."""
 
 import copy
-import functools
 import itertools
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,21 +16,14 @@ from linfast._data.chunk import Chunk, Codes, Column, Flags, Term
 from linfast._data.saved import as_list, expect
 from linfast._data.values import Labels, Values, as_labels, as_level, as_numbers, as_times
 from linfast._design.base import Coding, Design, Outcome, Piece, explain
+from linfast._design.grids import Grid, cells_of, grid_of, grids_of
 from linfast._design.products import multiply
 from linfast._errors import listed
-from linfast._formula.coding import Product, code_terms
+from linfast._formula.coding import code_terms
 from linfast._formula.formula import Formula
 from linfast._formula.levels import Levels, check_level_count, check_not_numbers, check_target
 
 _UNSEEN = -2
-
-
-class _Grid(NamedTuple):
-    """What the core sums for a product: each combination of levels, times the numbers."""
-
-    categories: tuple[str, ...]
-    numbers: tuple[str, ...]
-    part: int = 0  # which column of the numbers' product, where a basis makes several
 
 
 class TermDesign(Design):
@@ -56,16 +48,9 @@ class TermDesign(Design):
             for name, basis in self._bases.items()
         }
 
-        # The sums serve a model with or without an intercept. Each category also has a grid of its
-        # own, which tells what levels occur. A sorted order lets any two such sums be merged.
-        products = [
-            p for intercept in (True, False) for p in code_terms(formula.terms, levels, intercept)
-        ]
-        grids = dict.fromkeys(
-            [*map(self._grid, products), *(_Grid((name,), ()) for name in levels)]
-        )
+        grids = grids_of(formula.terms, tuple(levels))
         self._dense = [grid.numbers for grid in grids if not grid.categories]
-        self._grids = sorted(
+        self._grids = sorted(  # so that any two such sums can be merged
             grid._replace(part=part)
             for grid in grids
             if grid.categories
@@ -86,14 +71,7 @@ class TermDesign(Design):
     def _dense_columns(self) -> list[tuple[tuple[str, ...], int]]:
         return [(numbers, part) for numbers in self._dense for part in range(self._width(numbers))]
 
-    def _grid(self, product: Product) -> _Grid:
-        names = sorted(name for name, _ in product)
-        return _Grid(
-            tuple(n for n in names if n in self.levels),
-            tuple(n for n in names if n not in self.levels),
-        )
-
-    def _shape(self, grid: _Grid) -> tuple[int, ...]:
+    def _shape(self, grid: Grid) -> tuple[int, ...]:
         return tuple(len(self.levels[name]) for name in grid.categories)
 
     def _with_levels(self, levels: dict[str, Levels]) -> "TermDesign":
@@ -186,8 +164,12 @@ class TermDesign(Design):
     def _chunk(
         self, piece: Piece, values: dict[str, Values], codes: dict[str, Codes], with_targets: bool
     ) -> Chunk:
-        @functools.cache
+        products: dict[tuple[str, ...], Any] = {}
+
         def product(names: tuple[str, ...]) -> Any:
+            return products.get(names) or products.setdefault(names, make_product(names))
+
+        def make_product(names: tuple[str, ...]) -> Any:
             columns = [
                 as_numbers(values[n], f"Column {n!r}{piece.origin}", piece.start) for n in names
             ]
@@ -199,28 +181,16 @@ class TermDesign(Design):
             ]
             return factors[0] if len(factors) == 1 else outer_product(factors)
 
-        def term_values(grid: _Grid) -> Any:
+        def term_values(grid: Grid) -> Any:
             whole = product(grid.numbers)
             return whole.column(grid.part) if isinstance(whole, Expanded) else whole
 
-        @functools.cache
-        def cells(names: tuple[str, ...]) -> Codes:
-            cell = codes[names[0]]
-            for name in names[1:]:
-                cell = np.where(
-                    (cell | codes[name]) < 0,
-                    np.int32(-1),
-                    cell * np.int32(len(self.levels[name])) + codes[name],
-                )
-            return cell
-
-        keys = {
-            categories: key
-            for key, categories in enumerate(dict.fromkeys(g.categories for g in self._grids))
-        }
+        crossed = list(dict.fromkeys(grid.categories for grid in self._grids))
+        cells = {names: cells_of(names, codes, self.levels) for names in crossed}
+        keys = {names: key for key, names in enumerate(crossed)}
         terms = tuple(
             Term(
-                cells(grid.categories),
+                cells[grid.categories],
                 math.prod(self._shape(grid)),
                 keys[grid.categories],
                 term_values(grid) if grid.numbers else None,
@@ -274,15 +244,17 @@ class TermDesign(Design):
         cells = [self._cells(grid, moved).ravel() for grid in self._grids]
         return sums.renumbered(cells, self.sizes()[1:])
 
-    def _cells(self, grid: _Grid, numbers: Mapping[str, list[int]]) -> Any:
+    def _cells(self, grid: Grid, numbers: Mapping[str, list[int]]) -> Any:
         """The cells at which some levels of each category meet, with an axis for each category."""
         everything = np.arange(math.prod(self._shape(grid))).reshape(self._shape(grid))
         return everything[np.ix_(*(np.array(numbers[name], np.intp) for name in grid.categories))]
 
     def code(self, sums: _core.Moments, intercept: bool) -> tuple[Coding, _core.Moments]:
+        if not (self.levels or self._bases) and len(self._dense) == len(self.formula.terms):
+            return Coding(list(map(":".join, self.formula.terms))), sums
         totals = dict(zip(self._grids, sums.level_totals(), strict=False))
         present = {
-            name: totals.get(_Grid((name,), ()), np.zeros(len(known))) > 0
+            name: totals.get(Grid((name,), ()), np.zeros(len(known))) > 0
             for name, known in self.levels.items()
         }
         dense = {column: j for j, column in enumerate(self._dense_columns())}
@@ -292,7 +264,7 @@ class TermDesign(Design):
         names: list[str] = []
         layout = np.full(sum(sizes), -1, np.intp)
         for product in code_terms(self.formula.terms, self.levels, intercept):
-            grid = self._grid(product)
+            grid = grid_of(product, self.levels)
             chosen = {
                 name: self._coded_levels(name, present[name], reduced)
                 for name, reduced in product

@@ -135,10 +135,10 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
             f"A formula can have at most {_MAX_LENGTH:,} characters. Use '.' for all columns."
         )
     if _PLAIN_SUM.fullmatch(text):  # importing formulaic would take half a second
-        target, *names = re.findall(_NAME, text)
+        target, *terms = re.findall(_NAME, text)
         if "." in text:
-            names = [name for name in columns if name != target]
-        return _assemble([target], [(name,) for name in dict.fromkeys(names)], True, ())
+            terms = [name for name in columns if name != target]
+        return _assemble([target], [(name,) for name in dict.fromkeys(terms)], True, ())
     require("formulaic", "frames", "A formula")
     from linfast._formula.parser import COLUMN, read_sides
 

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -172,7 +172,7 @@ class GeneralizedFit(InferentialFit, kind="generalized linear"):
             ends = np.stack([eta - spread, eta + spread])
             return ends if scale == "link" else self._to_means(ends, count)
 
-        parts = list(self._map_predictors(bounds, X, None, False, offset, unseen, count))
+        parts = self._map_predictors(bounds, X, None, False, offset, unseen, count)
         return self._collect(part[0] for part in parts), self._collect(part[1] for part in parts)
 
     @lazy_on_partitions("residual")
@@ -214,7 +214,7 @@ class GeneralizedFit(InferentialFit, kind="generalized linear"):
         offset: Any,
         unseen: str,
         threads: int,
-    ) -> Iterator[Doubles]:
+    ) -> list[Doubles]:
         """finish(linear predictors, chunk) for each piece of new data."""
         if offset is None and self._offset is True:
             raise TypeError("This fit has an offset, so pass one for these rows too, or offset=0.")
@@ -231,7 +231,7 @@ class GeneralizedFit(InferentialFit, kind="generalized linear"):
         per_row = {} if constant else {"offset": offset}
         return self._map(compute, x, y, with_targets=with_targets, unseen=unseen, per_row=per_row)
 
-    def _collect(self, results: Iterator[Doubles]) -> Doubles:
+    def _collect(self, results: Iterable[Doubles]) -> Doubles:
         values = super()._collect(part.ravel() for part in results)
         return values if self._design.outcome.flat else values.reshape(-1, 1)
 

@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 
 from linfast import _core
-from linfast._data.chunk import Array, Codes, Column, Doubles
+from linfast._data.chunk import Array, Chunk, Codes, Column, Doubles
 from linfast._data.keys import GroupNumbering, key_arguments, key_columns
 from linfast._data.saved import as_array
 from linfast._data.values import Labels, Values, as_labels, as_level, as_times
-from linfast._design.base import Design, Piece, explain
-from linfast._errors import check_choice, listed
+from linfast._design.base import Design, Piece
+from linfast._errors import listed
 from linfast._results.lazy import lazy_on_partitions
 from linfast._results.linear import frozen
 from linfast._results.many import Fits, ManyFits, Model, labels_state, restore_labels
+from linfast._results.new_rows import map_rows
 from linfast._settings import check_threads
-from linfast._sources.opening import open_new_data
-from linfast._sources.source import request_for
 
 
 class GroupedFit(ManyFits, kind="grouped"):
@@ -68,7 +67,6 @@ class GroupedFit(ManyFits, kind="grouped"):
         fit never saw is an error, or NaN with `unseen="nan"`. `by` may be left out if the keys
         were given as column names.
         """
-        check_choice("unseen", unseen, ("raise", "nan"))
         count = self._threads if threads is None else check_threads(threads)
         (design, coding, intercept), fits = self._model, self._fits
         keys = self._keys_to_read(by)
@@ -76,20 +74,17 @@ class GroupedFit(ManyFits, kind="grouped"):
         numbers = numbering.number([_as_values(values) for values in self._keys.values()])
         positions = np.full(len(numbering) + 1, -1, np.int32)  # of each number's fit
         positions[numbers] = np.arange(len(self))
-        request = request_for(design.formula, False, count)._replace(columns=design.columns(False))
-        parts = [np.zeros((0, design.outcome.width))]
-        for piece in open_new_data(X, None, keys).pieces(request):
-            chunk = design.encode(piece, coding, with_targets=False, unseen=unseen)
+
+        def evaluate(chunk: Chunk, piece: Piece) -> Doubles:
             numbers = self._numbers(numbering, [piece.keys[key] for key in keys], piece, unseen)
-            codes = positions[np.minimum(numbers, len(positions) - 1)]
-            try:
-                parts.append(
-                    _core.predict_groups(chunk, codes, fits.coef, fits.anchors, intercept, count)
-                )
-            except _core.DataFault as fault:
-                describe = design.describe_without_targets
-                raise explain(fault, describe, piece.start, piece.origin) from None
-        return self._shaped(parts[1] if len(parts) == 2 else np.concatenate(parts))
+            if len(numbering) >= len(positions):  # there are new groups
+                numbers = np.minimum(numbers, len(positions) - 1)
+            codes = positions.take(numbers)
+            return _core.predict_groups(chunk, codes, fits.coef, fits.anchors, intercept, count)
+
+        parts = map_rows(design, coding, evaluate, X, threads=count, unseen=unseen, per_row=keys)
+        parts = parts or [np.zeros((0, design.outcome.width))]
+        return self._shaped(parts[0] if len(parts) == 1 else np.concatenate(parts))
 
     def _keys_to_read(self, by: Any) -> dict[str, Any]:
         names = list(self._keys)

@@ -161,7 +161,7 @@ class LeastSquaresFit(InferentialFit, kind="least squares"):
                 spread = np.sqrt(variance, out=variance) * margin
             return np.stack([fitted - spread, fitted + spread])
 
-        parts = list(self._map(bounds, X, unseen=unseen, per_row={"weights": weights}))
+        parts = self._map(bounds, X, unseen=unseen, per_row={"weights": weights})
         low, high = (
             self._collect(part[side, :, 0] if outcome.flat else part[side] for part in parts)
             for side in (0, 1)

@@ -1,6 +1,6 @@
 """What every linear fit has: coefficients, and predictions from them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -13,12 +13,10 @@ from linfast._data.sparse import evaluate
 from linfast._design.base import Coding, Design, Piece, explain
 from linfast._design.numeric import NumericDesign
 from linfast._design.tally import restore_design
-from linfast._errors import check_choice
 from linfast._results.lazy import lazy_on_partitions
+from linfast._results.new_rows import map_rows
 from linfast._results.storage import Storable
 from linfast._settings import check_threads
-from linfast._sources.opening import open_new_data
-from linfast._sources.source import request_for
 
 
 def frozen(array: Array) -> Doubles:
@@ -97,7 +95,7 @@ class LinearFit(Storable):
             type(X) is np.ndarray
             and type(design) is NumericDesign
             and X.shape[1:] == (design.width,)
-            and X.dtype.kind == "f"
+            and X.dtype.kind in "fiub"
         ):
             try:  # skips the cost of a source, which exceeds that of a few rows
                 return self._model.evaluate(Chunk(len(X), (X,), (), None, True), flat, count)
@@ -133,40 +131,11 @@ class LinearFit(Storable):
         return self._threads if threads is None else check_threads(threads)
 
     def _map(
-        self,
-        compute: Callable[[Chunk, Piece], Any],
-        x: Any,
-        y: Any = None,
-        *,
-        with_targets: bool = False,
-        unseen: str,
-        per_row: dict[str, Any] | None = None,
-        sparse: bool = False,
-    ) -> Iterator[Any]:
-        """compute(chunk, piece) for each piece of new data."""
-        check_choice("unseen", unseen, ("raise", "nan"))
-        design = self._design
-        if y is not None and design.formula and design.formula.targets:
-            raise TypeError("A formula's fit finds y in the data. Pass the data alone.")
-        request = request_for(design.formula, with_targets, self._threads)
-        request = request._replace(
-            columns=design.columns(with_targets),
-            computes=request.computes or design.computes,
-            sparse=sparse and not design.basis,
-            # A category stays one even if these rows' levels all look like numbers.
-            labels=request.labels.union(self._coding.present),
-        )
-        for piece in open_new_data(x, y, per_row or {}).pieces(request):
-            try:
-                yield compute(
-                    design.encode(piece, self._coding, with_targets=with_targets, unseen=unseen),
-                    piece,
-                )
-            except _core.DataFault as fault:
-                describe = design.describe if with_targets else design.describe_without_targets
-                raise explain(fault, describe, piece.start, piece.origin) from None
+        self, compute: Callable[[Chunk, Piece], Any], x: Any, y: Any = None, **options: Any
+    ) -> list[Any]:
+        return map_rows(self._design, self._coding, compute, x, y, threads=self._threads, **options)
 
-    def _collect(self, results: Iterator[Doubles]) -> Doubles:
+    def _collect(self, results: Iterable[Doubles]) -> Doubles:
         outcome = self._design.outcome
         parts = list(results) or [np.zeros(0 if outcome.flat else (0, outcome.width))]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)

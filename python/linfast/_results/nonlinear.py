@@ -100,19 +100,28 @@ class NonlinearFit(InferentialFit):
             x = as_columns(x)
 
         def evaluate(chunk: Chunk, piece: Piece) -> Doubles:
-            results = np.full((count, chunk.rows), np.nan)
+            results, done = np.empty((count, chunk.rows)), 0
             for batch, rows in batches_of(chunk, self._batch_rows(chunk), complete=False):
-                if (infinite := np.isinf(batch.x).any(axis=0) | np.isinf(batch.y)).any():
+                if np.isinf(batch.x).any() or (with_targets and np.isinf(batch.y).any()):
+                    infinite = np.isinf(batch.x).any(axis=0) | np.isinf(batch.y)
                     row = piece.start + np.arange(chunk.rows)[rows][infinite.argmax()]
                     raise fault_error("infinite", ("The data", ""), row, piece.origin)
-                results[:, rows] = compute(batch, model.values(batch, params))
+                first, end = (
+                    (rows.start, rows.stop) if isinstance(rows, slice) else (rows[-1] + 1,) * 2
+                )
+                results[:, done:first], done = np.nan, end
+                for result, values in zip(
+                    results, compute(batch, model.values(batch, params)), strict=True
+                ):
+                    result[rows] = values
+            results[:, done:] = np.nan
             return results
 
         x = [x] if np.isscalar(x) and not isinstance(x, str) else x
         parts = self._map(
             evaluate, x, y, with_targets=with_targets, unseen="nan", per_row={"weights": weights}
         )
-        return np.hstack([np.zeros((count, 0)), *parts])
+        return parts[0] if len(parts) == 1 else np.hstack([np.zeros((count, 0)), *parts])
 
     def predict(self, x: Any) -> Doubles:  # type: ignore[override]
         """The model's value in each row, or NaN if the row has a missing value."""

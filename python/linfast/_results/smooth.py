@@ -1,7 +1,6 @@
 """The results of the smoothers."""
 
 import math
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
@@ -10,7 +9,7 @@ import numpy as np
 from linfast import _core
 from linfast._data.chunk import Chunk, Doubles
 from linfast._data.saved import as_count, expect
-from linfast._design.base import Coding, Design, Piece, explain
+from linfast._design.base import Coding, Design, Piece
 from linfast._design.numeric import NumericDesign
 from linfast._design.tally import restore_design
 from linfast._design.terms import TermDesign
@@ -18,12 +17,11 @@ from linfast._errors import check_choice
 from linfast._results.distributions import critical_value
 from linfast._results.lazy import lazy_on_partitions
 from linfast._results.linear import frozen
+from linfast._results.new_rows import map_rows
 from linfast._results.plots import _axes
 from linfast._results.storage import Storable
 from linfast._results.summary import printable
 from linfast._settings import check_threads
-from linfast._sources.opening import open_new_data
-from linfast._sources.source import request_for
 
 KERNELS = ("gaussian", "tricube", "epanechnikov", "uniform")  # in the core's order
 _CURVE_POINTS, _GRID_POINTS = 1000, 120
@@ -123,11 +121,10 @@ class SmoothFit(Storable):
         """
         check_choice("kind", kind, ("confidence", "prediction"))
         critical, low, high = self._critical_value(level), [], []
-        for (value, variance), piece in self._evaluate(X, True, weights, threads):
+        for (value, variance), precision in self._evaluate(X, True, weights, threads):
             with np.errstate(divide="ignore", invalid="ignore"):
                 variance *= self._noise.scale**2
                 if kind == "prediction":
-                    precision = 1 if piece.weights is None else piece.weights.as_doubles()
                     if np.any(precision < 0):
                         raise ValueError("weights has a negative value, but must have none.")
                     variance += self.sigma**2 / precision
@@ -176,16 +173,16 @@ class SmoothFit(Storable):
 
     def _evaluate(
         self, x: Any, variances: bool, weights: Any, threads: int | None
-    ) -> Iterator[tuple[Doubles, Piece]]:
-        design, count = self._design, self._threads if threads is None else check_threads(threads)
-        request = request_for(design.formula, False, count)._replace(columns=design.columns(False))
-        for piece in open_new_data(x, None, {"weights": weights}).pieces(request):
-            chunk = design.encode(piece, Coding(None), with_targets=False, unseen="raise")
-            try:
-                yield self._model.evaluate(chunk._replace(weights=None), variances, count), piece
-            except _core.DataFault as fault:
-                describe = design.describe_without_targets
-                raise explain(fault, describe, piece.start, piece.origin) from None
+    ) -> list[tuple[Doubles, Any]]:
+        """For each piece: the values above any variances, and the weights."""
+        count = self._threads if threads is None else check_threads(threads)
+
+        def evaluate(chunk: Chunk, piece: Piece) -> tuple[Doubles, Any]:
+            values = self._model.evaluate(chunk._replace(weights=None), variances, count)
+            return values, 1 if piece.weights is None else piece.weights.as_doubles()
+
+        per_row = {"weights": weights}
+        return map_rows(self._design, Coding(None), evaluate, x, threads=count, per_row=per_row)
 
     def _joined(self, parts: list[Doubles]) -> Doubles:
         values = parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0), *parts])
