@@ -159,11 +159,18 @@ def _predict(arguments: argparse.Namespace) -> None:
             f"prediction of {printable(label)}": column
             for label, column in zip(fit._design.outcome.labels, values.T, strict=True)
         }
-    table = arrow.table(
-        {name: arrow.array(column, from_pandas=True) for name, column in columns.items()}
+    table = arrow.Table.from_arrays(
+        [_with_nulls(arrow, c) for c in columns.values()], list(columns)
     )
     with replacing(arguments.output) as temporary:
         _write(table, temporary, as_csv)
+
+
+def _with_nulls(arrow: Any, values: Any) -> Any:
+    """`arrow.array` would import pandas, which takes longer than most predictions."""
+    present = np.packbits(values == values, bitorder="little")
+    buffers = [arrow.py_buffer(part) for part in (present, np.ascontiguousarray(values))]
+    return arrow.Array.from_buffers(arrow.float64(), len(values), buffers)
 
 
 def _write(table: Any, path: str, as_csv: bool) -> None:
@@ -173,7 +180,7 @@ def _write(table: Any, path: str, as_csv: bool) -> None:
     if as_csv:  # an empty line would be skipped by readers, and shift the rows after it
         pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(null_string="NA"))
     else:
-        pyarrow.parquet.write_table(table, path)
+        pyarrow.parquet.write_table(table, path, use_dictionary=False)
 
 
 def _info(_: argparse.Namespace) -> None:

@@ -26,7 +26,8 @@ class Batch(NamedTuple):
 
     def take(self, rows: Any) -> "Batch":
         weights = None if self.weights is None else self.weights[rows]
-        return Batch(self.x[:, rows], self.y[rows], weights)
+        x = self.x[:, rows] if isinstance(rows, slice) else self.x.take(rows, axis=1)
+        return Batch(x, self.y[rows], weights)
 
 
 class Form(NamedTuple):
@@ -77,10 +78,15 @@ def form_of(x: Any, by_columns: bool, design: Design, chunk: Chunk) -> Form:
     return Form("named", tuple(design.columns(False) or ()))
 
 
-def batches_of(chunk: Chunk, size: int, complete: bool) -> Iterator[tuple[Batch, Any]]:
-    """The rows that count, as doubles, and which those are. If `complete`, none is missing."""
+def batches_of(
+    chunk: Chunk, size: int, complete: bool, starts: Iterable[int] = ()
+) -> Iterator[tuple[Batch, Any]]:
+    """The rows that count, as doubles, and which those are. If `complete`, none is missing.
+
+    `starts` picks a sample of the batches.
+    """
     columns: Any = (*chunk.x, *chunk.y, *([] if chunk.weights is None else [chunk.weights]))
-    for start in range(0, chunk.rows, size):
+    for start in starts or range(0, chunk.rows, size):
         parts: list[Column] = [column.slice(start, start + size) for column in columns]
         rows = parts[0].rows
         doubles = [part.as_doubles().reshape(rows, -1).T for part in parts]
@@ -93,7 +99,8 @@ def batches_of(chunk: Chunk, size: int, complete: bool) -> Iterator[tuple[Batch,
         if absent is None:
             yield batch, slice(start, start + rows)
         elif not absent.all():
-            yield batch.take(~absent), start + np.flatnonzero(~absent)
+            kept = np.flatnonzero(~absent)
+            yield batch.take(kept), start + kept
 
 
 def joined(batches: list[Batch]) -> Batch:

@@ -78,8 +78,10 @@ class NonlinearFit(InferentialFit):
         """How many rows to give the model at once."""
         if chunk.rows <= BATCH_ROWS or self._mixes_rows:
             return max(chunk.rows, 1)
-        batches = batches_of(chunk, BATCH_ROWS, complete=False)
-        parts = [batch.take(np.arange(len(batch.y))[::64]) for batch, _ in batches]
+        starts = np.linspace(
+            0, chunk.rows - 256, min(64, chunk.rows // 8192 + 1), dtype=int
+        ).tolist()
+        parts = [batch for batch, _ in batches_of(chunk, 256, complete=False, starts=starts)]
         with np.errstate(all="ignore"):
             apart = not parts or self._function.is_rowwise(joined(parts), self._coef[:, 0])
         return BATCH_ROWS if apart else chunk.rows
