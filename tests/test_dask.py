@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import linfast as lf
-from linfast._models.inputs import Inputs
+from linfast._passes.inputs import Inputs
 from support import exact
 from support.partitioned import FITS, assert_same_fit, table
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import linfast as lf
+from linfast import sklearn as estimators
 from linfast._results.hypotheses import WaldTest
 from linfast._results.penalised import PenaltyPath
 from linfast._results.selected import SelectionPath
@@ -43,8 +44,7 @@ def test_every_public_name_is_on_the_page():
 
 
 def test_every_estimator_is_on_the_page():
-    estimators = pytest.importorskip("linfast.sklearn")
-    sentence = re.search(r"`linfast\.sklearn` has (.*?), with", REFERENCE, re.DOTALL)[1]
+    sentence = re.search(r"\(sklearn\.md\) has (.*?), with", REFERENCE, re.DOTALL)[1]
     assert set(re.findall(r"`(\w+)`", sentence)) == set(estimators.__all__)
 
 

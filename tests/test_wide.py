@@ -142,6 +142,18 @@ def test_more_columns_than_rows_give_the_shortest_slopes(rng):
     np.testing.assert_allclose(fit.slopes, right, atol=1e-8 * abs(right).max())
 
 
+@pytest.mark.parametrize("alpha", [1e-3, 1.0])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_a_ridge_of_few_rows_and_many_columns_equals_its_dual(rng, alpha, standardize):
+    X, y = rng.normal(size=(20, 9000)) * np.exp(rng.normal(size=9000)), rng.normal(size=20)
+    units = X.std(axis=0) if standardize else 1
+    Z = (X - X.mean(axis=0)) / units
+    right = Z.T @ np.linalg.solve(Z @ Z.T + alpha * np.eye(20), y - y.mean()) / units
+    fit = lf.ridge(X, y, alpha, standardize=standardize)
+    assert (fit.solver, fit.converged) == ("cg", True)
+    assert abs(fit.slopes - right).max() < 1e-9 * abs(right).max()
+
+
 def test_very_wide_data_needs_little_memory_and_any_threads_agree(rng):
     X, y = scattered(rng, 60_000, 20_000, 20)
     tracemalloc.start()

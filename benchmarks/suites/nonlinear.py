@@ -6,7 +6,7 @@ from scipy.optimize import curve_fit
 import linfast as lf
 from harness import Report
 
-TARGETS = {1_000_000: 2, 100_000: None, 1_000: None}  # for each number of rows
+TARGETS = {1_000_000: 2, 100_000: None, 1_000: None, 100: None}  # for each number of rows
 
 
 def decay(x, A, k, c):

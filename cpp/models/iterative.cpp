@@ -55,10 +55,14 @@ void IterativeSolver::prepare() {
   }
   result_.total_squares = equations_.total_squares;
   result_.underdetermined = equations_.is_underdetermined();
-  if (!result_.underdetermined) return;
-  // Scaling the columns would change which slopes are shortest.
-  const double common = std::ranges::max(scaling_);
-  for (double& scale : scaling_) scale = scale > 0 ? common : 0;
+  if (!equations_.is_wider_than_long()) return;
+  // Scaled by the penalty alone, steps stay among the directions that the rows span. In the others
+  // only the penalty curves, so an error there would linger, or without one change what is
+  // shortest.
+  const double common = std::ranges::max(scaling_), largest = std::ranges::max(equations_.penalty);
+  for (Index j = 0; j < equations_.size(); ++j)
+    if (scaling_[j] > 0)
+      scaling_[j] = equations_.penalty[j] > 0 ? common * (largest / equations_.penalty[j]) : common;
 }
 
 void IterativeSolver::begin_target() {

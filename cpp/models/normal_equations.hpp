@@ -36,9 +36,8 @@ class NormalEquations {
 
   Index size() const { return std::ssize(options_.columns); }
   Index targets() const { return options_.targets; }
-  bool is_underdetermined() const {
-    return options_.alpha == 0 && rows_ < size() + options_.intercept;
-  }
+  bool is_wider_than_long() const { return rows_ < size() + options_.intercept; }
+  bool is_underdetermined() const { return options_.alpha == 0 && is_wider_than_long(); }
 
   // The norm of what the shift takes from a target, which its stored values' rounding follows.
   double offset(Index target) const { return std::sqrt(weight_) * std::abs(shift_[y(target)]); }

@@ -15,8 +15,8 @@ from linfast._data.sparse import Sparse, accumulate, split_sparse
 from linfast._design.base import Coding, Design, Piece, explain
 from linfast._design.tally import Tally
 from linfast._errors import check_count
-from linfast._models.inputs import Inputs, model_columns, require_rows
 from linfast._models.moments import Moments
+from linfast._passes.inputs import Inputs, model_columns, require_rows
 
 _MAX_FOLDS = 1000
 

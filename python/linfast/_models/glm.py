@@ -16,11 +16,11 @@ from linfast._errors import (
     check_count,
     check_flag,
 )
-from linfast._models.inputs import Inputs, model_columns, require_rows, rows_of
 from linfast._models.moments import Moments
 from linfast._models.ols import report_dependence
-from linfast._models.replay import Replay, require_same_rows
 from linfast._models.robust import choose_errors, estimate_errors
+from linfast._passes.inputs import Inputs, model_columns, require_rows, rows_of
+from linfast._passes.replay import Replay, require_same_rows
 from linfast._results.generalized import FAMILIES, GeneralizedFit, Specification
 from linfast._settings import check_threads
 

@@ -8,8 +8,8 @@ from linfast._data.chunk import Chunk
 from linfast._data.keys import GroupNumbering, key_arguments, key_columns
 from linfast._design.base import Piece
 from linfast._errors import check_flag
-from linfast._models.inputs import Inputs, rows_of
 from linfast._models.many import read_rows
+from linfast._passes.inputs import Inputs, rows_of
 from linfast._results.grouped import GroupedFit
 from linfast._results.many import Fits
 from linfast._settings import check_threads

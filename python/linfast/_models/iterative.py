@@ -15,8 +15,8 @@ from linfast._data.chunk import Array, Chunk, Doubles
 from linfast._data.sparse import split_sparse
 from linfast._design.base import Coding, Design, Piece, explain
 from linfast._errors import ConvergenceWarning, RankWarning, check_count, listed
-from linfast._models.inputs import Inputs, no_rows
 from linfast._models.moments import Moments
+from linfast._passes.inputs import Inputs, no_rows
 from linfast._results.estimates import Estimate, IterativeFit
 
 ITERATIVE_SOLVERS = ("cg", "gradient")

@@ -8,8 +8,8 @@ import numpy as np
 from linfast import _core
 from linfast._design.base import Design, explain
 from linfast._errors import check_choice, check_count, check_flag
-from linfast._models.inputs import Inputs, rows_of
 from linfast._models.smoothing import check_positive, read_rows
+from linfast._passes.inputs import Inputs, rows_of
 from linfast._results.smooth import KERNELS, LocalFit, predictor_names
 from linfast._settings import check_threads
 

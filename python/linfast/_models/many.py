@@ -10,8 +10,8 @@ import numpy as np
 from linfast import _core
 from linfast._data.chunk import Chunk, Column
 from linfast._design.base import Piece, explain
-from linfast._models.inputs import Inputs, model_columns, no_rows, require_rows
-from linfast._models.replay import LaterSink, Replay
+from linfast._passes.inputs import Inputs, model_columns, no_rows, require_rows
+from linfast._passes.replay import LaterSink, Replay
 from linfast._results.many import Model
 
 _Sink = TypeVar("_Sink", bound=LaterSink)

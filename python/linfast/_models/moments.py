@@ -7,7 +7,7 @@ import numpy as np
 
 from linfast._data.chunk import Doubles
 from linfast._design.tally import Tally
-from linfast._models.inputs import Inputs, rows_of, tally_of_arrays
+from linfast._passes.inputs import Inputs, rows_of, tally_of_arrays
 from linfast._results.storage import Storable
 from linfast._settings import check_threads
 

@@ -12,10 +12,10 @@ import numpy as np
 from linfast._basis.base import finite_numbers
 from linfast._data.chunk import Doubles
 from linfast._errors import ConvergenceWarning, check_choice, check_count, listed
-from linfast._models.inputs import rows_of
 from linfast._nonlinear.model import Model
 from linfast._nonlinear.rows import form_of, orient, read_rows
 from linfast._nonlinear.solve import Plan, solve
+from linfast._passes.inputs import rows_of
 from linfast._results.nonlinear import NonlinearFit
 from linfast._settings import check_threads
 

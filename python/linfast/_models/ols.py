@@ -6,7 +6,6 @@ from typing import Any
 from linfast import _core
 from linfast._design.base import explain
 from linfast._errors import RankWarning, check_choice, check_flag
-from linfast._models.inputs import Inputs, model_columns, require_rows, rows_of, tally_of_arrays
 from linfast._models.iterative import (
     ITERATIVE_SOLVERS,
     check_stopping,
@@ -16,6 +15,7 @@ from linfast._models.iterative import (
 )
 from linfast._models.moments import Moments
 from linfast._models.robust import choose_errors, estimate_errors
+from linfast._passes.inputs import Inputs, model_columns, require_rows, rows_of, tally_of_arrays
 from linfast._results.inference import InferentialFit
 from linfast._results.least_squares import LeastSquaresFit
 from linfast._settings import check_threads

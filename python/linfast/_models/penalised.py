@@ -2,7 +2,7 @@
 
 import numbers
 import warnings
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from linfast import _core
 from linfast._data.chunk import Doubles
 from linfast._errors import ConvergenceWarning, RankWarning, check_choice, check_flag
 from linfast._models.folds import Problem, check_fold_count, read_problem
-from linfast._models.inputs import rows_of
 from linfast._models.iterative import (
     ITERATIVE_SOLVERS,
     check_stopping,
@@ -18,21 +17,12 @@ from linfast._models.iterative import (
     iterate,
     open_rows,
 )
+from linfast._passes.inputs import rows_of
 from linfast._results.estimates import Estimate
-from linfast._results.penalised import PenalisedFit, PenaltyPath
+from linfast._results.penalised import PenalisedFit, Penalty, PenaltyPath
 from linfast._settings import check_threads
 
 _MAX_ALPHAS = 10_000
-
-
-class Penalty(NamedTuple):
-    """`cpp/bindings/penalised.cpp` reads this by position."""
-
-    intercept: bool
-    standardize: bool
-    l1_ratio: float = 0.0
-    tol: float = 0.0
-    max_iter: int = 0
 
 
 def ridge(

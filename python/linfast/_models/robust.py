@@ -13,8 +13,8 @@ from linfast._data.keys import GroupNumbering
 from linfast._data.tables import as_table, is_instance
 from linfast._design.base import Piece
 from linfast._errors import check_choice, check_count
-from linfast._models.inputs import Inputs
-from linfast._models.replay import Replay, require_same_rows
+from linfast._passes.inputs import Inputs
+from linfast._passes.replay import Replay, require_same_rows
 from linfast._results.inference import Errors, InferentialFit
 
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}

@@ -11,9 +11,9 @@ from linfast._data.keys import GroupNumbering, key_arguments, key_columns
 from linfast._data.tables import is_instance
 from linfast._design.base import Piece
 from linfast._errors import check_count, check_flag
-from linfast._models.inputs import Inputs, rows_of
 from linfast._models.many import read_rows
 from linfast._models.spans import Span, copy_of_times, joined_times
+from linfast._passes.inputs import Inputs, rows_of
 from linfast._results.many import Fits, RollingFit
 from linfast._settings import check_threads
 

@@ -11,8 +11,8 @@ from linfast._data.chunk import Array, Doubles
 from linfast._design.terms import TermDesign
 from linfast._errors import check_choice, check_count, check_flag
 from linfast._models.folds import Problem, check_fold_count, read_problem
-from linfast._models.inputs import rows_of
 from linfast._models.penalised import estimate_of
+from linfast._passes.inputs import rows_of
 from linfast._results.selected import SelectedFit, SelectionPath
 from linfast._settings import check_threads
 

@@ -9,7 +9,7 @@ from linfast._data.chunk import Chunk
 from linfast._design.base import Design, explain
 from linfast._design.terms import TermDesign
 from linfast._errors import listed
-from linfast._models.inputs import Inputs, no_rows
+from linfast._passes.inputs import Inputs, no_rows
 from linfast._results.smooth import predictor_names
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from linfast import _core
 from linfast._design.base import explain
-from linfast._models.inputs import Inputs, rows_of
 from linfast._models.smoothing import check_positive, read_rows
+from linfast._passes.inputs import Inputs, rows_of
 from linfast._results.smooth import SplineFit
 from linfast._settings import check_threads
 

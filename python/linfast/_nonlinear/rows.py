@@ -11,7 +11,7 @@ from linfast._data.chunk import Chunk, Column, Doubles
 from linfast._data.tables import as_table, check_indexes
 from linfast._design.base import Design
 from linfast._design.tally import Tally
-from linfast._models.inputs import Inputs, require_rows, tally_of_arrays
+from linfast._passes.inputs import Inputs, require_rows, tally_of_arrays
 
 # The model's temporaries stay in the cache, and below the size at which malloc maps fresh pages.
 BATCH_ROWS = 15_360

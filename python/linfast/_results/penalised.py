@@ -1,6 +1,6 @@
 """The result of `lf.ridge` and `lf.lasso`."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,17 @@ from linfast._results.estimates import Estimate, EstimatedFit
 from linfast._results.linear import frozen
 from linfast._results.summary import printable
 
-if TYPE_CHECKING:
-    from linfast._models.penalised import Penalty
-
 _NAMED_LINES, _MOST_LINES = 8, 300
+
+
+class Penalty(NamedTuple):
+    """`cpp/bindings/penalised.cpp` reads this by position."""
+
+    intercept: bool
+    standardize: bool
+    l1_ratio: float = 0.0
+    tol: float = 0.0
+    max_iter: int = 0
 
 
 class PenaltyPath(NamedTuple):
@@ -64,7 +71,7 @@ class PenalisedFit(EstimatedFit, kind="penalised"):
     _NO_ERRORS = "A penalty biases the slopes, so the usual ones would be invalid."
 
     def __init__(
-        self, estimate: Estimate, path: PenaltyPath, alpha: float, penalty: "Penalty", **facts: Any
+        self, estimate: Estimate, path: PenaltyPath, alpha: float, penalty: Penalty, **facts: Any
     ) -> None:
         super().__init__(
             estimate,

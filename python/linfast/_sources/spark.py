@@ -9,7 +9,7 @@ import pyarrow
 from pyspark import TaskContext, cloudpickle
 from pyspark.sql import types
 
-from linfast._data.tables import ArrowTable, check_columns, coalesce
+from linfast._data.tables import ArrowTable, check_columns, coalesce, is_instance
 from linfast._errors import listed
 from linfast._sources.partitions import Partition, Partitions, RowFunction
 from linfast._sources.readers import Part
@@ -48,12 +48,14 @@ class SparkPartitions(Partitions):
         kept = [j for j, name in enumerate(self._names) if columns is None or name in columns]
         task = functools.partial(_summarise, summarise, [self._names[j] for j in kept], self.named)
         level = self._frame.select(*map(_numbered, kept)).mapInArrow(task, _SUMS)
+        if is_instance(level, "pyspark.sql.connect.dataframe", "DataFrame"):
+            return _unpickled(level.collect())  # Spark Connect has no RDDs to build a tree of
         # Going on from the RDD keeps any shuffle that counting the partitions had to run.
         level = level.rdd
         while (count := level.getNumPartitions()) > _FAN_IN:
-            level = level.groupBy(_parent, -(-count // _FAN_IN), int).mapValues(
-                functools.partial(_merge, merge)
-            )
+            level = level.groupBy(
+                functools.partial(_parent, _FAN_IN), -(-count // _FAN_IN), int
+            ).mapValues(functools.partial(_merge, merge))
         return _unpickled(level.collect())
 
     def map(self, compute: RowFunction) -> Any:
@@ -113,8 +115,8 @@ def _summarise(
     yield pyarrow.record_batch({"number": [number], "sums": [sums]})
 
 
-def _parent(row: tuple[int, bytes]) -> int:
-    return row[0] // _FAN_IN
+def _parent(fan_in: int, row: tuple[int, bytes]) -> int:
+    return row[0] // fan_in
 
 
 def _merge(merge: Callable[[list[Any]], Any], rows: Iterable[tuple[int, bytes]]) -> bytes:

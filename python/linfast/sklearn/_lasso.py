@@ -8,7 +8,7 @@ from sklearn import linear_model
 
 from linfast import _core
 from linfast._data.chunk import Array, Doubles
-from linfast._models.penalised import Penalty
+from linfast._results.penalised import Penalty
 from linfast.sklearn._base import Regressor, check_alphas, warn_unconverged
 from linfast.sklearn._folds import Folds, null_mean_squares, read_folds, splitter_params
 from linfast.sklearn._rows import Rows, naming_faults, read_rows, sums_of

@@ -10,7 +10,7 @@ from sklearn.utils import assert_all_finite
 from linfast import _core
 from linfast._data.chunk import Doubles
 from linfast._data.sparse import Sparse, evaluate
-from linfast._models.penalised import Penalty
+from linfast._results.penalised import Penalty
 from linfast.sklearn._rows import Rows, chunk_of, sums_of
 
 # For an alpha: the intercepts above the slopes, and the residuals. Both have a column a target.

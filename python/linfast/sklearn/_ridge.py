@@ -12,7 +12,8 @@ from sklearn.metrics import get_scorer
 from linfast import _core
 from linfast._data.chunk import Array, Doubles
 from linfast._models.iterative import is_too_wide
-from linfast._models.penalised import Penalty, ridge
+from linfast._models.penalised import ridge
+from linfast._results.penalised import Penalty
 from linfast.sklearn._base import Regressor, check_alphas, warn_unconverged, without_own_warnings
 from linfast.sklearn._folds import (
     Folds,

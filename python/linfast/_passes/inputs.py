@@ -17,7 +17,7 @@ from linfast._design.numeric import NumericDesign
 from linfast._design.tally import Tally, first_chunk, without_unkeyed_rows
 from linfast._errors import check_choice, listed
 from linfast._formula.formula import Formula, parse
-from linfast._models.knots import settle_basis, settle_formula
+from linfast._passes.knots import settle_basis, settle_formula
 from linfast._sources.opening import open_formula_data, open_pair
 from linfast._sources.readers import Request
 from linfast._sources.source import Mergeable, Source, request_for

@@ -10,7 +10,7 @@ from linfast._data.chunk import Chunk, Column, width_of
 from linfast._data.values import as_numbers
 from linfast._design.base import Coding, Design, Piece, explain
 from linfast._design.tally import without_unkeyed_rows
-from linfast._models.inputs import Inputs
+from linfast._passes.inputs import Inputs
 
 _MOST_KEPT_BYTES = 1 << 26
 
