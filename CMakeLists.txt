@@ -63,6 +63,8 @@ foreach(isa IN LISTS LINFAST_ISAS)
   target_compile_options(core_${isa} PRIVATE ${flags_${isa}})
   target_compile_definitions(core_${isa} PRIVATE EIGEN_MPL2_ONLY EIGEN_DONT_PARALLELIZE)
   target_link_libraries(core_${isa} PRIVATE Eigen3::Eigen)
+  target_precompile_headers(core_${isa} PRIVATE <algorithm> <cmath> <functional> <memory> <mutex> <numeric>
+                            <optional> <span> <stdexcept> <string> <vector> cpp/base/simd.hpp)
   set_property(TARGET core_${isa} PROPERTY isa ${isa})
 endforeach()
 set_source_files_properties(cpp/runtime/build.cpp PROPERTIES COMPILE_DEFINITIONS
@@ -81,6 +83,8 @@ if(LINFAST_PYTHON)
   list(FILTER binding_sources EXCLUDE REGEX "/cpu\\.cpp$")
   add_library(bindings OBJECT ${binding_sources})
   target_link_libraries(bindings PRIVATE pybind11::module)
+  target_precompile_headers(bindings PRIVATE cpp/bindings/common.hpp)
+  target_compile_options(bindings PRIVATE $<$<CONFIG:Release>:-O2>)
   target_compile_definitions(bindings PRIVATE LINFAST_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
 
   foreach(isa IN LISTS LINFAST_ISAS)

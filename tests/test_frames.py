@@ -242,8 +242,9 @@ def test_frames_need_no_extra(run_python):
         for frame in (pd.DataFrame, pl.DataFrame):
             data = frame({"x": [1, 2, 4, 3], "g": list("uvuv"), "y": [1, 3, 4, 4]})
             print(lf.ols(data[["x", "g"]], data["y"]).names)
+            assert lf.ols("y ~ x + g", data).rank == 3
         try:
-            lf.ols("y ~ x", data)
+            lf.ols("y ~ x * g", data)
         except ImportError as error:
             print(error)
     """
