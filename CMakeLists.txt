@@ -75,6 +75,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
                               "-Wno-uninitialized;-Wno-maybe-uninitialized")
 endif()
 
+# Eigen's LU binds a reference to the null data of an empty block, and never reads it.
+set_property(SOURCE cpp/linalg/plain.cpp cpp/linalg/extended_lu.cpp APPEND PROPERTY COMPILE_OPTIONS
+             -fno-sanitize=null)
+set_property(SOURCE cpp/linalg/plain.cpp cpp/linalg/extended_lu.cpp PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+
 if(LINFAST_PYTHON)
   python_add_library(_cpu MODULE WITH_SOABI cpp/bindings/cpu.cpp)
   install(TARGETS _cpu DESTINATION linfast/_native)

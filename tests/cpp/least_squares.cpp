@@ -2,6 +2,7 @@
 
 #include "base/errors.hpp"
 #include "check.hpp"
+#include "models/grouped.hpp"
 #include "models/sandwich.hpp"
 #include "moments/accumulate.hpp"
 
@@ -97,11 +98,36 @@ TEST(categories_and_robust_errors) {
     for (Index j = 0; j <= 4; ++j)
       CHECK(near((robust.matrix.at(j, j) / bread.matrix.at(j, j)).hi, 1));
   }
+  const auto part = Sandwich::by_clusters(target), joined = Sandwich::by_clusters(target);
+  part->add(batch, rows.data(), problem.rows, 3);
+  for (int twice = 0; twice < 2; ++twice) joined->absorb(part->sums(), rows.data(), problem.rows);
+  const Covariance doubled = joined->finish(3).about(bread.centre);
+  CHECK(near((doubled.matrix.at(0, 0) / bread.matrix.at(0, 0)).hi, 4));
+
   std::vector<double> leverage(problem.rows);
   fitted_variance(bread, batch, 3, leverage.data());
   double trace = 0;
   for (const double value : leverage) trace += value;
   CHECK(near(trace, 5));
+}
+
+TEST(groups_absorb_the_sums_of_other_rows) {
+  const Problem problem(30'000, 3, true, 2);
+  std::vector<std::int32_t> codes(problem.rows);
+  for (std::int32_t i = 0; i < problem.rows; ++i) codes[i] = i / 2 % 2;
+  Groups part(3, 1), joined(3, 1);
+  part.add(problem.batch, codes.data(), 2, 3);
+  std::vector<double> sums(2 * part.sums_per_group());
+  part.write_sums(sums.data());
+  const std::int32_t same_group[] = {0, 0};
+  joined.absorb({sums, part.columns().roundoff, 0}, same_group, 1, 3);
+
+  double coef[4], errors[4], r2;
+  std::int64_t rows;
+  Status status;
+  const Index order[] = {0};
+  joined.solve(order, {true, coef, errors, &r2, &rows, &status, nullptr}, 3);
+  CHECK(rows == problem.rows && near(coef[0], 7, 1e-9) && near(coef[3], 3, 1e-9));
 }
 
 }  // namespace linfast::test
