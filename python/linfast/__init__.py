@@ -5,12 +5,7 @@ from typing import TYPE_CHECKING
 
 from linfast._core import VERSION as __version__  # noqa: N811
 from linfast._errors import ConvergenceWarning, FormatError, RankWarning, SeparationWarning
-from linfast._models.moments import Moments, moments
-from linfast._models.ols import ols
-from linfast._results.least_squares import LeastSquaresFit
-from linfast._results.storage import load
 from linfast._settings import info
-from linfast._sources.csv import CSV
 
 __all__ = [
     "CSV",
@@ -56,6 +51,10 @@ _MODULES = {
     "BSpline": "_basis.bspline",
     "Polynomial": "_basis.polynomial",
     "RadialBasis": "_basis.radial",
+    "CSV": "_sources.csv",
+    "Moments": "_models.moments",
+    "moments": "_models.moments",
+    "ols": "_models.ols",
     "fold_labels": "_models.folds",
     "glm": "_models.glm",
     "logistic": "_models.glm",
@@ -68,6 +67,8 @@ _MODULES = {
     "rolling": "_models.rolling",
     "select": "_models.select",
     "spline": "_models.spline",
+    "load": "_results.storage",
+    "LeastSquaresFit": "_results.least_squares",
     "IterativeFit": "_results.estimates",
     "GeneralizedFit": "_results.generalized",
     "GroupedFit": "_results.grouped",
@@ -87,7 +88,9 @@ if TYPE_CHECKING:
     from linfast._models.glm import glm, logistic
     from linfast._models.grouped import grouped
     from linfast._models.local import kernel_regression, local_linear
+    from linfast._models.moments import Moments, moments
     from linfast._models.nls import nls
+    from linfast._models.ols import ols
     from linfast._models.penalised import lasso, ridge
     from linfast._models.rolling import rolling
     from linfast._models.select import select
@@ -95,11 +98,14 @@ if TYPE_CHECKING:
     from linfast._results.estimates import IterativeFit
     from linfast._results.generalized import GeneralizedFit
     from linfast._results.grouped import GroupedFit
+    from linfast._results.least_squares import LeastSquaresFit
     from linfast._results.many import RollingFit
     from linfast._results.nonlinear import NonlinearFit
     from linfast._results.penalised import PenalisedFit
     from linfast._results.selected import SelectedFit
     from linfast._results.smooth import LocalFit, SplineFit
+    from linfast._results.storage import load
+    from linfast._sources.csv import CSV
 else:
 
     def __getattr__(name: str) -> object:

@@ -53,13 +53,14 @@ class _Encoder(NamedTuple):
 class Replay:
     """The rows as a fitted model takes them. An offset follows y, as a second target.
 
-    With `keep`, small data of a known length is encoded only once.
+    With `keep`, small data in memory or in files is encoded only once.
     """
 
     def __init__(self, inputs: Inputs, design: Design, coding: Coding, keep: bool = False) -> None:
         self._source, self._request = inputs.source, inputs.later_request(design)
         self._encoder = _Encoder(design, coding)
-        self._keeps = keep and inputs.source.reader.rows is not None
+        reader = inputs.source.reader
+        self._keeps = keep and (reader.rows is not None or reader.fresh_buffers)
         self._kept: list[tuple[Chunk, Piece]] | None = None
 
     def fold(self, start: Callable[[], _Sink]) -> _Sink:

@@ -1,7 +1,6 @@
 """The file format of `save` and `lf.load`. `docs/storage.md` specifies it."""
 
 import contextlib
-import importlib
 import math
 import os
 import struct
@@ -115,10 +114,10 @@ def _encode(value: Storable) -> bytes:
 
 def _import_all_results() -> None:
     """A class is known by its kind once its module has been imported."""
-    import pkgutil
+    import linfast
 
-    for module in pkgutil.iter_modules([os.path.dirname(__file__)]):
-        importlib.import_module(f"{__package__}.{module.name}")
+    for name in linfast.__all__:
+        getattr(linfast, name)
 
 
 def _finite(text: str) -> float:

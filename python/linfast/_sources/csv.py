@@ -132,8 +132,10 @@ class CsvFile:
         }
         try:
             with self._duckdb.connect(config=settings) as database:
-                database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+                database.execute("SET enable_progress_bar = false")
                 readings = self._readings(database, request)
+                if any("TIMESTAMPTZ" in reading.sql for reading in readings.values()):
+                    database.execute("SET TimeZone = 'UTC'")  # which is slow to load
                 for batch in database.sql(self._query(readings, request.every_row)).to_arrow_reader(
                     batch_rows
                 ):

@@ -132,6 +132,8 @@ def expand(pattern: str | os.PathLike[str]) -> list[str]:
 
 
 class FileReader(Reader):
+    fresh_buffers = True
+
     def __init__(self, patterns: Sequence[Any]) -> None:
         self._files = [
             (path, pattern if isinstance(pattern, CSV) else None)

@@ -42,6 +42,7 @@ class Part(NamedTuple):
 class Reader(abc.ABC):
     rows: int | None = None  # if known beforehand
     replayable = True
+    fresh_buffers = False  # a part stays as it is when the next one is read
 
     @abc.abstractmethod
     def names(self) -> list[str]:
