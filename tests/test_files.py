@@ -1,7 +1,9 @@
 """Files as people save them, and as they get damaged."""
 
 import gzip
+import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -290,3 +292,35 @@ def test_dates_are_dates_as_keys_and_text_as_categories(save):
     assert lf.ols("y ~ C(day)", path).names[1] == f"C(day)[T.{days[0]}]"
     with pytest.raises(ValueError, match="holds dates, but a later row has 'soon'"):
         lf.grouped("y ~ 1", save(text + "1,soon\n"), by="day")
+
+
+def test_a_small_file_is_read_afresh_and_from_several_threads(save):
+    def slope(factor):
+        path = save(f"y,x\n0,0\n{factor},1\n{2 * factor},2\n", f"{factor % 4}.csv")
+        os.utime(path, (0, 0))
+        return lf.ols("y ~ x", path).coef[-1]
+
+    with ThreadPoolExecutor(4) as pool:
+        for factors in ([1, 2, 3, 4], [5, 6, 7, 8]):  # the same names, sizes and dates
+            assert_allclose(list(pool.map(slope, factors)), factors)
+
+
+def test_a_large_csv_file_gives_the_fit_of_its_parts(save):
+    header, _, rows = LONG.partition("\n")
+    large = save(f"{header}\n{rows * 30}", "large.csv")
+    assert large.stat().st_size > 5e6
+    whole, parts = (lf.ols("y ~ x + g", data) for data in (large, [save(LONG)] * 30))
+    assert whole.n == parts.n == 900_000
+    assert_allclose(whole.coef, parts.coef, rtol=1e-9)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_reads_a_csv_file_and_exits(save, run_python):
+    program = """
+        import os
+        rows = lf.ols("y ~ x", sys.argv[1]).n
+        if os.fork() == 0:
+            sys.exit(0 if lf.ols("y ~ x", sys.argv[1]).n == rows else 1)
+        print(os.wait()[1])
+    """
+    assert run_python(program, save(LONG)) == "0"

@@ -198,19 +198,21 @@ def ill_conditioned(report: Report, pool: np.ndarray, p: int, order: str, gap: f
     require_close(results["linfast"].answer, right, 1e-8, case)
 
 
-def import_time() -> float:
+def import_time(statement: str) -> str:
     program = (
-        "import time, numpy; t = time.perf_counter(); import linfast; print(time.perf_counter()"
-        " - t)"
+        f"import time, numpy; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
     )
-    return min(float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(5))
+    return duration(
+        min(float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(5))
+    )
 
 
 def run(report: Report) -> None:
     pool = np.random.default_rng().standard_normal(VALUES + 200_000)
     report.say(machine.describe(pool))
     report.say(
-        f"`import linfast` adds {duration(import_time())} to NumPy's import (target: 30 ms)."
+        f"`import linfast` adds {import_time('import linfast')} to NumPy's import (target: 30 ms),"
+        f" and `from linfast import ols` {import_time('from linfast import ols')}."
     )
     widths(report, pool)
     variations(report, pool)

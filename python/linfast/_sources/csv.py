@@ -7,6 +7,7 @@ and take a title or a ragged row for the header.
 import collections
 import csv
 import dataclasses
+import functools
 import glob
 import gzip
 import io
@@ -34,6 +35,8 @@ from linfast._sources.readers import Request
 
 _HEAD_CHARACTERS = 1 << 16
 _HEAD_LINES = 50
+_BUFFER_BYTES = 1 << 22  # what DuckDB gives one thread at a time
+_SETTINGS = {"autoinstall_known_extensions": False}
 _CODECS = {"utf-8": "utf-8-sig", "utf-16": "utf-16", "latin-1": "latin-1"}
 
 
@@ -86,6 +89,15 @@ class _Layout:
         self.merit = (len(self.names) > 1, len(self.rows))
 
 
+@functools.cache
+def _shared_database(duckdb: Any, process: int) -> Any:
+    """For small files, which take less time to read than a database takes to start.
+
+    It has no threads of its own, because a forked child would crash in closing it.
+    """
+    return duckdb.connect(config=_SETTINGS | {"threads": 1, "async_threads": 0})
+
+
 class CsvFile:
     def __init__(self, path: str, options: CSV | None = None) -> None:
         self._duckdb = require("duckdb", "frames", "Reading CSV")
@@ -126,12 +138,8 @@ class CsvFile:
             with self._open() as file:
                 while file.read(1 << 22):
                     pass
-        settings = {
-            "autoinstall_known_extensions": False,
-            "threads": request.threads or _core.default_threads(),
-        }
         try:
-            with self._duckdb.connect(config=settings) as database:
+            with self._connect(request.threads) as database:
                 database.execute("SET enable_progress_bar = false")
                 readings = self._readings(database, request)
                 if any("TIMESTAMPTZ" in reading.sql for reading in readings.values()):
@@ -145,6 +153,13 @@ class CsvFile:
                     yield table
         except (self._duckdb.Error, OSError) as error:
             raise self._explain(str(error)) from error
+
+    def _connect(self, threads: int | None) -> Any:
+        if os.path.getsize(self._path) <= _BUFFER_BYTES:
+            return _shared_database(self._duckdb, os.getpid()).cursor()
+        return self._duckdb.connect(
+            config=_SETTINGS | {"threads": threads or _core.default_threads()}
+        )
 
     def _readings(self, database: Any, request: Request) -> dict[int, Reading]:
         """How to read each of the requested columns, by its position."""
@@ -185,7 +200,7 @@ class CsvFile:
             "nullstr": f"[{', '.join(map(quote_text, sorted(self._missing)))}]",
             "encoding": quote_text(self._options.encoding),
             "compression": quote_text("gzip" if self._compressed else "none"),
-            "buffer_size": 1 << 22,
+            "buffer_size": _BUFFER_BYTES,
         }
         if layout.line_end:  # a title may hold a line break of another kind
             options["new_line"] = quote_text(layout.line_end)
