@@ -123,7 +123,9 @@ void SplineSystem::solve_lanes(const double* log_penalties, std::span<Solution> 
   std::array<Row<Vec>, 4> triangle{};
   for (Index k = 0; k < count; ++k) {
     const Row<Vec> earlier[] = {triangle[2], triangle[3]};
-    for (int i = 0; i < 4; ++i) std::ranges::transform(data_[k][i], triangle[i].begin(), splat);
+    for (int i = 0; i < 4; ++i) {
+      std::ranges::transform(data_[k][i], triangle[i].begin(), [](double x) { return splat(x); });
+    }
     if (k == 0) continue;
     // The integral of f''^2 over t in [-1, 0] is (3 a^2 + (2 b - 3 a)^2) / width^3.
     const Vec stiffness = root / (widths_[k] * std::sqrt(widths_[k]));
