@@ -314,6 +314,16 @@ def test_a_large_csv_file_gives_the_fit_of_its_parts(save):
     assert_allclose(whole.coef, parts.coef, rtol=1e-9)
 
 
+@pytest.mark.parametrize("threads", [1, 4])
+def test_a_wide_file_of_decimal_commas_is_read_within_the_parsers_memory_limit(save, threads):
+    rows = np.random.default_rng(0).normal(size=(2100, 300))
+    frame = pd.DataFrame(rows).add_prefix("x")
+    path = save(frame.to_csv(sep=";", decimal=",", index=False))
+    assert path.stat().st_size > 1e7
+    fit = lf.ols("x0 ~ . - 1", path, threads=threads)
+    assert_allclose(fit.coef, np.linalg.lstsq(rows[:, 1:], rows[:, 0], rcond=None)[0], atol=1e-12)
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_reads_a_csv_file_and_exits(save, run_python):
     program = """

@@ -36,7 +36,7 @@ from linfast._sources.readers import Request
 _HEAD_CHARACTERS = 1 << 16
 _HEAD_LINES = 50
 _BUFFER_BYTES = 1 << 22  # what DuckDB gives one thread at a time
-_SETTINGS = {"autoinstall_known_extensions": False}
+_SETTINGS = {"autoinstall_known_extensions": False, "temp_directory": ""}
 _CODECS = {"utf-8": "utf-8-sig", "utf-16": "utf-16", "latin-1": "latin-1"}
 
 
@@ -157,9 +157,14 @@ class CsvFile:
     def _connect(self, threads: int | None) -> Any:
         if os.path.getsize(self._path) <= _BUFFER_BYTES:
             return _shared_database(self._duckdb, os.getpid()).cursor()
-        return self._duckdb.connect(
-            config=_SETTINGS | {"threads": threads or _core.default_threads()}
-        )
+        threads = threads or _core.default_threads()
+        settings = _SETTINGS | {"threads": threads}
+        if not self._compressed and self._options.encoding == "utf-8":
+            # Where it can seek, DuckDB keeps about a tenth of the buffers that it has parsed, until
+            # it meets its limit. This one is about twice what the costliest columns need.
+            megabytes = 64 + threads * (24 + len(self._layout.names) // 4)
+            settings["memory_limit"] = f"{megabytes}MiB"
+        return self._duckdb.connect(config=settings)
 
     def _readings(self, database: Any, request: Request) -> dict[int, Reading]:
         """How to read each of the requested columns, by its position."""
