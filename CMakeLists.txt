@@ -21,7 +21,7 @@ endif()
 find_package(Threads REQUIRED)
 
 if(LINFAST_PYTHON)
-  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(Python 3.14 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 CONFIG REQUIRED)
 endif()
 if(NOT LINFAST_EIGEN_DIR)

@@ -25,15 +25,23 @@ def coefficients(estimator: Any) -> np.ndarray:
     return np.concatenate([np.ravel(estimator.intercept_), np.ravel(estimator.coef_)])
 
 
+def _intel_has_logistic() -> bool:
+    """Its version 2026.2 passes on a `penalty`, which scikit-learn 1.10 no longer takes."""
+    try:
+        return intel() is not None and intel().LogisticRegression() is not None
+    except TypeError:
+        return False
+
+
 def logistic_solvers() -> dict[str, Callable[[float], Any]]:
     """Each makes an unpenalised estimator with the given tolerance."""
     makers: dict[str, Callable[[float], Any]] = {
         f"scikit-learn ({solver})": lambda tol, solver=solver: LogisticRegression(
-            C=np.inf, solver=solver, tol=tol
+            alpha=0, solver=solver, tol=tol
         )
         for solver in ("lbfgs", "newton-cholesky")
     }
-    for solver in ("lbfgs", "newton-cg") if intel() else ():
+    for solver in ("lbfgs", "newton-cg") if _intel_has_logistic() else ():
         # Its own solvers need a finite C.
         makers[f"scikit-learn-intelex ({solver})"] = lambda tol, solver=solver: (
             intel().LogisticRegression(C=1e12, solver=solver, tol=tol)

@@ -133,7 +133,9 @@ def test_ridge_is_scaled_as_in_scikit_learn(rng, intercept, shape):
 
     X, y = simulate(rng, "binomial", *shape)
     fit = lf.logistic(X, y, alpha=2.5, intercept=intercept)
-    other = LogisticRegression(C=0.4, fit_intercept=intercept, solver="newton-cholesky", tol=1e-12)
+    other = LogisticRegression(
+        alpha=2.5, fit_intercept=intercept, solver="newton-cholesky", tol=1e-12
+    )
     assert_allclose(fit.slopes, other.fit(X, y).coef_[0], rtol=1e-7)
     assert_allclose(fit.intercept, other.intercept_[0], rtol=1e-7)
     assert np.isnan(fit.pvalues).all()

@@ -100,7 +100,7 @@ def test_constant_target_and_no_residual_freedom():
 
 def test_nanosecond_timestamps_keep_their_digits(rng):
     ticks = np.cumsum(rng.integers(1, 1000, 300))
-    x, y = np.datetime64("2024-01-01", "ns") + ticks, ticks + rng.normal(size=300)
+    x, y = np.datetime64("2024-01-01", "ns") + ticks.astype("m8[ns]"), ticks + rng.normal(size=300)
     by = np.arange(300) % 3
     fits = lf.grouped(x, y, by=by)
     one = lf.ols(x[::3], y[::3])
@@ -281,6 +281,6 @@ def test_masks_and_odd_layouts_beyond_the_first_rows(rng):
 
 
 def test_nanosecond_times_serve_as_clusters(frame):
-    times = np.datetime64("2020-01-01", "ns") + np.arange(600) % 7
+    times = np.datetime64("2020-01-01", "ns") + (np.arange(600) % 7).astype("m8[ns]")
     by_time, by_number = (lf.ols("y ~ a", frame, cluster=c) for c in (times, np.arange(600) % 7))
     assert_array_equal(by_time.stderr, by_number.stderr)

@@ -92,7 +92,7 @@ def test_integers_keep_the_digits_that_a_double_lacks(n, dtype):
 def test_dates_and_durations_count_in_seconds(unit):
     days = np.arange(40)
     for start in (np.datetime64("2024-01-01"), np.timedelta64(3, "D")):
-        times = (start + days).astype(f"{start.dtype.kind}8[{unit}]")
+        times = (start + days.astype("m8[D]")).astype(f"{start.dtype.kind}8[{unit}]")
         times[5] = "NaT"
         fit = lf.ols(times, 86400.0 * days, missing="drop")
         assert (fit.slopes[0], fit.n_dropped) == (1, 1)

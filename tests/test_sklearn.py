@@ -21,8 +21,6 @@ TIGHT = {
     "LogisticRegression": {"tol": 1e-13, "solver": "newton-cholesky"},
 }
 OWN_TO_THE_SOLVER = {"n_iter_", "dual_gap_", "solver_"}
-VERSION = tuple(map(int, sklearn.__version__.split(".")[:2]))
-weighted_scores = pytest.mark.skipif(VERSION < (1, 7), reason="scikit-learn left out the weights")
 CASES = [
     ("LinearRegression", {}),
     ("Ridge", {"alpha": 30}),
@@ -30,7 +28,7 @@ CASES = [
     ("Lasso", {"alpha": 0.2}),
     ("ElasticNet", {"alpha": 0.2, "l1_ratio": 0.3}),
     ("LassoCV", {}),
-    ("LogisticRegression", {"C": 0.3}),
+    ("LogisticRegression", {"alpha": 3}),
 ]
 each_case = pytest.mark.parametrize(("name", "options"), CASES, ids=[name for name, _ in CASES])
 
@@ -130,10 +128,10 @@ def test_a_scalar_weight_and_lists(rng, name, options):
         ("ElasticNet", {"l1_ratio": 0}),
         ("LassoCV", {"alphas": [0.01, 0, 1, 0.1], "n_jobs": 1}),
         ("LassoCV", {"alphas": [0.1]}),
-        ("LassoCV", {"eps": 0.1, "alphas" if VERSION >= (1, 7) else "n_alphas": 7}),
-        ("LogisticRegression", {"C": np.inf}),
+        ("LassoCV", {"eps": 0.1, "alphas": 7}),
+        ("LogisticRegression", {"alpha": 0}),
         ("LogisticRegression", {"class_weight": {"no": 3}}),
-        pytest.param("LogisticRegression", {"class_weight": "balanced"}, marks=weighted_scores),
+        ("LogisticRegression", {"class_weight": "balanced"}),
     ],
 )
 def test_options(rng, name, options):
@@ -177,7 +175,7 @@ SPLITTERS = [
 
 
 @pytest.mark.parametrize("cv", SPLITTERS, ids=lambda cv: type(cv).__name__)
-@pytest.mark.parametrize("name", ["LassoCV", pytest.param("RidgeCV", marks=weighted_scores)])
+@pytest.mark.parametrize("name", ["LassoCV", "RidgeCV"])
 def test_any_splitter(rng, name, cv):
     compare(name, {"cv": cv, "alphas": [0.01, 30, 0.1, 3]}, *problem(rng))
 
@@ -190,7 +188,7 @@ def test_groups_are_routed_to_the_splitter(rng, name):
 
 
 @pytest.mark.parametrize("targets", [(), (1,), (3,)])
-@pytest.mark.parametrize("weighted", [False, pytest.param(True, marks=weighted_scores)])
+@pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("scoring", [None, "neg_mean_squared_error", "neg_mean_absolute_error"])
 def test_ridge_scores_folds_as_a_grid_search_does(rng, scoring, weighted, targets):
     X, y, weights = problem(rng, targets=targets)
@@ -200,7 +198,7 @@ def test_ridge_scores_folds_as_a_grid_search_does(rng, scoring, weighted, target
 
 @pytest.mark.parametrize("shape", [(60, 6), (20, 30)])
 @pytest.mark.parametrize("apart", [False, True])
-@pytest.mark.parametrize("scoring", [None, pytest.param("r2", marks=weighted_scores)])
+@pytest.mark.parametrize("scoring", [None, "r2"])
 def test_leave_one_out_results(rng, scoring, apart, shape):
     options = {"scoring": scoring, "alpha_per_target": apart, "store_cv_results": True}
     options["alphas"] = np.geomspace(0.01, 100, 9)

@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 import scipy.sparse
 import sklearn
+from numpy.testing import assert_allclose
 from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
@@ -37,9 +38,6 @@ def test_check_estimator_passes_with_no_expected_failure(name):
     estimator = getattr(ours, name)()
     results = estimator_checks.check_estimator(estimator, on_fail=None)
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    if name == "LogisticRegression" and sklearn.__version__.startswith("1.6."):
-        # There, these checks give a binary classifier other labels in the two fits they compare.
-        failed = {k: v for k, v in failed.items() if "sample_weight_equivalence" not in k}
     assert failed == {}
     estimator_checks.check_dataframe_column_names_consistency(name, estimator)
 
@@ -80,7 +78,7 @@ def test_a_parallel_search_of_a_pipeline_agrees_and_pickles(rng, name):
         ("ElasticNet", "selection", "random"),
         ("ElasticNet", "precompute", np.eye(4)),
         ("LassoCV", "verbose", 1),
-        ("LogisticRegression", "penalty", "l1"),
+        ("LogisticRegression", "solver", "saga"),
         ("LogisticRegression", "l1_ratio", 0.5),
         ("LogisticRegression", "solver", "liblinear"),
         ("LogisticRegression", "dual", True),
@@ -172,9 +170,31 @@ def test_without_scikit_learn_the_error_names_the_extra(run_python):
     assert "'sklearn' extra" in run_python(program)
 
 
+@pytest.mark.parametrize("C", [0.25, np.inf])
+def test_the_deprecated_c_is_the_inverse_of_alpha(rng, C):
+    X, y = problem(rng, "LogisticRegression")
+    with pytest.warns(FutureWarning, match="deprecated C"):
+        fit = ours.LogisticRegression(C=C).fit(X, y)
+    right = linear_model.LogisticRegression(alpha=1 / C, solver="newton-cholesky", tol=1e-12)
+    assert_allclose(fit.coef_, right.fit(X, y).coef_, rtol=1e-7)
+    with pytest.raises(ValueError, match="not both"):
+        ours.LogisticRegression(C=C, alpha=2).fit(X, y)
+
+
+def test_logistic_regression_takes_routed_weights_and_no_other_metadata(rng):
+    X, y = problem(rng, "LogisticRegression")
+    weights = rng.uniform(size=len(y))
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = ours.LogisticRegression().set_fit_request(sample_weight=True)
+        make_pipeline(model).fit(X, y, sample_weight=weights)
+    assert_allclose(model.coef_, ours.LogisticRegression().fit(X, y, weights).coef_)
+    with pytest.raises(ValueError, match="no callbacks to take 'X_val'"):
+        model.fit(X, y, X_val=X)
+
+
 def test_separated_classes_warn_only_without_a_penalty():
     X, y = np.arange(8.0)[:, None], np.arange(8) > 3
-    with pytest.warns(lf.SeparationWarning, match="finite C"):
-        assert ours.LogisticRegression(C=np.inf).fit(X, y).score(X, y) == 1
+    with pytest.warns(lf.SeparationWarning, match="alpha above zero"):
+        assert ours.LogisticRegression(alpha=0).fit(X, y).score(X, y) == 1
     with warnings.catch_warnings(action="error"):
         ours.LogisticRegression().fit(X, y)

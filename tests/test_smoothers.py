@@ -67,7 +67,7 @@ def test_nanosecond_timestamps_keep_their_digits(rng, smoother):
 
 def test_a_bandwidth_can_be_a_duration(rng):
     days, y = np.arange(300), rng.normal(size=300)
-    dates = np.datetime64("2020-01-01") + days
+    dates = np.datetime64("2020-01-01") + days.astype("m8[D]")
     found = lf.local_linear(dates, y, bandwidth=np.timedelta64(7, "D")).predict(dates)
     np.testing.assert_allclose(
         found, lf.local_linear(days, y, bandwidth=7).predict(days), atol=1e-6

@@ -35,7 +35,7 @@ class Rows(NamedTuple):
     w: Any = None
     g: Any = None
 
-    def take(self, rows: Any) -> "Rows":
+    def take(self, rows: Any) -> Rows:
         return Rows(*(None if part is None else part[rows] for part in self))
 
 

@@ -15,7 +15,7 @@ class Fitted(NamedTuple):
     """The numbers that must agree, or a function that fetches them after the timing."""
 
     answer: Any
-    predict: "Peer | None" = None
+    predict: Peer | None = None
 
 
 Peer = Callable[[Data], Fitted]

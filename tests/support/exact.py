@@ -26,9 +26,11 @@ def cross_products(columns, weights=None):
     left = scaled
     if weights is not None:
         w, w_scale = _scaled_integers(weights)
-        left = [(list(map(operator.mul, a, w)), scale * w_scale) for a, scale in scaled]
+        left = [
+            (list(map(operator.mul, a, w, strict=True)), scale * w_scale) for a, scale in scaled
+        ]
     upper = {
-        (i, j): Fraction(sum(map(operator.mul, left[i][0], b)), left[i][1] * scale)
+        (i, j): Fraction(sum(map(operator.mul, left[i][0], b, strict=True)), left[i][1] * scale)
         for j, (b, scale) in enumerate(scaled)
         for i in range(j + 1)
     }

@@ -25,18 +25,18 @@ class Place(NamedTuple):
 class Basis(abc.ABC):
     """Immutable. What it learns from the data goes into a new basis."""
 
-    _kinds: ClassVar[dict[str, type["Basis"]]] = {}
+    _kinds: ClassVar[dict[str, type[Basis]]] = {}
     _needs_quantiles = False
     _computes = False  # it needs memory for each row at hand
 
     def __init_subclass__(cls) -> None:
         Basis._kinds[cls.__name__] = cls
 
-    def _settled(self, quantiles: Quantiles) -> "Basis":
+    def _settled(self, quantiles: Quantiles) -> Basis:
         """The basis with its knots in place."""
         return self
 
-    def _sized(self, x: Sequence[Column]) -> "Basis":
+    def _sized(self, x: Sequence[Column]) -> Basis:
         """The basis that knows how many columns it makes, given the first rows."""
         return self
 
@@ -59,7 +59,7 @@ class Basis(abc.ABC):
         return {"kind": type(self).__name__, **self._arguments()}
 
     @staticmethod
-    def _restore(state: dict[str, Any]) -> "Basis":
+    def _restore(state: dict[str, Any]) -> Basis:
         arguments = dict(state)
         return Basis._kinds[arguments.pop("kind")](**arguments)
 
@@ -92,7 +92,7 @@ def finite_numbers(argument: str, value: Any) -> Doubles:
         if array.dtype.kind not in "fiuO":
             raise TypeError
         array = np.array(array, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(f"{argument} must be numbers, not {value!r:.200}.") from None
     if not np.isfinite(array).all():
         raise ValueError(f"{argument} must be finite numbers, not {value!r:.200}.")

@@ -14,7 +14,7 @@ from linfast._data.chunk import Column, Flags
 class Expanded:
     """`width` functions of the inputs, from number `first` on."""
 
-    inputs: tuple["Column | Expanded", ...]
+    inputs: tuple[Column | Expanded, ...]
     kind: str  # "products", "piecewise" or "radial"
     tables: tuple[Any, ...]  # as in cpp/kernels/expansion.hpp
     width: int
@@ -24,14 +24,14 @@ class Expanded:
     def rows(self) -> int:
         return self.inputs[0].rows
 
-    def column(self, j: int) -> "Expanded":
+    def column(self, j: int) -> Expanded:
         return dataclasses.replace(self, width=1, first=self.first + j)
 
-    def mapped(self, take: Callable[[Any], Any]) -> "Expanded":
+    def mapped(self, take: Callable[[Any], Any]) -> Expanded:
         """The same functions of take(input), which picks some rows."""
         return dataclasses.replace(self, inputs=tuple(map(take, self.inputs)))
 
-    def slice(self, start: int, stop: int) -> "Expanded":
+    def slice(self, start: int, stop: int) -> Expanded:
         return self.mapped(lambda x: x.slice(start, stop))
 
     def missing(self) -> Flags | None:

@@ -36,7 +36,7 @@ class Column(NamedTuple):
     def is_time(self) -> bool:
         return self.values.dtype.kind in "mM"
 
-    def slice(self, start: int, stop: int) -> "Column":
+    def slice(self, start: int, stop: int) -> Column:
         hidden = None if self.hidden is None else self.hidden[start:stop]
         return Column(self.values[start:stop], hidden, self.valid, self.offset + start, self.tick)
 
@@ -62,7 +62,7 @@ class Column(NamedTuple):
         missing = self.missing()
         return doubles if missing is None else np.where(missing, np.nan, doubles)
 
-    def hiding(self, rows: Flags) -> "Column":
+    def hiding(self, rows: Flags) -> Column:
         """The same with some more rows missing."""
         hidden = np.broadcast_to(
             rows if self.values.ndim == 1 else rows[:, None], self.values.shape
@@ -86,7 +86,7 @@ class Term(NamedTuple):
 
 class Chunk(NamedTuple):
     rows: int
-    x: tuple["Column | Array | Expanded", ...]
+    x: tuple[Column | Array | Expanded, ...]
     y: tuple[Column | Array, ...]
     weights: Column | Array | None
     drop_missing: bool

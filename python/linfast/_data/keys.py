@@ -61,7 +61,7 @@ class KeyNumbering:
         )
         return labels.look_up(self._index.number(keys, ~used), -1, np.int32)
 
-    def absorb(self, other: "KeyNumbering") -> Codes:
+    def absorb(self, other: KeyNumbering) -> Codes:
         """Numbers the other's values too. Gives the number here of each of its numbers."""
         keys, labels = other._index.keys(), other._label_keys.labels
         labelled = keys < _FIRST_LABEL_KEY + len(labels)
@@ -146,9 +146,9 @@ class GroupNumbering:
             codes.append(pairs.number(_pair_codes(codes[-1 if k else 0], codes[k + 1])))
         return codes
 
-    def absorb(self, other: "GroupNumbering") -> list[Codes]:
+    def absorb(self, other: GroupNumbering) -> list[Codes]:
         """As `KeyNumbering.absorb`, in the order of `counts`."""
-        codes = list(map(KeyNumbering.absorb, self._keys, other._keys))
+        codes = list(map(KeyNumbering.absorb, self._keys, other._keys, strict=True))
         for k, pairs in enumerate(self._pairs):
             both = other._pairs[k].values()
             earlier, later = codes[-1 if k else 0][both >> 32], codes[k + 1][both & 0xFFFFFFFF]

@@ -21,7 +21,7 @@ class Sparse(Column):
     def rows(self) -> int:
         return int(self.values.shape[0])
 
-    def slice(self, start: int, stop: int) -> "Sparse":
+    def slice(self, start: int, stop: int) -> Sparse:
         return Sparse(self.values[start:stop])
 
     def blocks(self) -> Iterator[Column]:

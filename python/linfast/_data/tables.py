@@ -182,7 +182,7 @@ class Table(abc.ABC):
     def _read(self, key: Any, what: str) -> Values:
         return to_values(self._data[key], what)
 
-    def pieces(self, names: Sequence[str], most_rows: int) -> Iterator["Table"]:
+    def pieces(self, names: Sequence[str], most_rows: int) -> Iterator[Table]:
         """Cuts the table, and finer than `most_rows` if a column cannot be read in place."""
         if self.rows > PIECE_ROWS and not all(self._is_view(self._keys[n]) for n in names):
             most_rows = min(most_rows, PIECE_ROWS)
@@ -196,7 +196,7 @@ class Table(abc.ABC):
     def _is_view(self, key: Any) -> bool: ...
 
     @abc.abstractmethod
-    def _slice(self, keys: list[Any], start: int, stop: int) -> "Table": ...
+    def _slice(self, keys: list[Any], start: int, stop: int) -> Table: ...
 
 
 def check_columns(names: Iterable[str], known: Mapping[str, Any] | Sequence[str]) -> None:

@@ -36,7 +36,7 @@ class Labels(NamedTuple):
     def rows(self) -> int:
         return len(self.codes)
 
-    def slice(self, start: int, stop: int) -> "Labels":
+    def slice(self, start: int, stop: int) -> Labels:
         return self._replace(codes=self.codes[start:stop])
 
     def missing(self) -> Flags | None:

@@ -66,7 +66,7 @@ class Outcome(NamedTuple):
             raise ValueError(f"y{origin} has the columns {y.names}, but must have {self.names}.")
         return tuple(y.columns[y.names.index(name)] for name in self.names)
 
-    def check_order(self, other: "Outcome") -> None:
+    def check_order(self, other: Outcome) -> None:
         if self.width > 1 and self.names and other.names and self.names != other.names:
             raise ValueError(
                 f"These Moments cannot be merged: one has the targets {self.names}, and the other"
@@ -74,7 +74,7 @@ class Outcome(NamedTuple):
             )
 
     @staticmethod
-    def restore(state: list[Any]) -> "Outcome":
+    def restore(state: list[Any]) -> Outcome:
         width, names, flat = state
         names = None if names is None else tuple(as_list(names, str))
         expect(names is None or len(names) == width, "the targets do not match their names")
@@ -96,7 +96,7 @@ class Coding(NamedTuple):
         return {"names": self.names, "layout": self.layout, "present": list(self.present.items())}
 
     @staticmethod
-    def restore(state: dict[str, Any], design: "Design", predictors: int) -> "Coding":
+    def restore(state: dict[str, Any], design: Design, predictors: int) -> Coding:
         names = None if state["names"] is None else as_list(state["names"], str)
         layout, sizes = state["layout"], design.sizes()
         expect(names is None or len(names) == predictors, "the names do not match the coefficients")
@@ -133,7 +133,7 @@ class Design(abc.ABC):
         """The columns that it reads from a table; None for all of them."""
 
     @abc.abstractmethod
-    def learn(self, piece: Piece, drop_missing: bool) -> tuple["Design", Chunk]:
+    def learn(self, piece: Piece, drop_missing: bool) -> tuple[Design, Chunk]:
         """The design that covers these rows too, and the rows as it encodes them."""
 
     @abc.abstractmethod
@@ -141,11 +141,11 @@ class Design(abc.ABC):
         """Rows for a fitted model. Missing values are let through."""
 
     @abc.abstractmethod
-    def joined(self, other: "Design") -> "Design":
+    def joined(self, other: Design) -> Design:
         """The design that covers the rows of both."""
 
     @abc.abstractmethod
-    def adopt(self, sums: _core.Moments, theirs: "Design") -> _core.Moments:
+    def adopt(self, sums: _core.Moments, theirs: Design) -> _core.Moments:
         """Moments made under a design that this one covers, laid out as this one has them."""
 
     @abc.abstractmethod

@@ -114,7 +114,7 @@ class NumericDesign(Design):
         }
 
     @staticmethod
-    def restore(state: dict[str, Any]) -> "NumericDesign":
+    def restore(state: dict[str, Any]) -> NumericDesign:
         width, seconds = as_count(state["width"]), tuple(as_list(state["seconds"], str))
         names = None if state["names"] is None else as_list(state["names"], str)
         expect(names is None or len(names) == width, "the columns do not match their names")

@@ -25,7 +25,7 @@ class Tally(NamedTuple):
     def dropped(self) -> int:
         return self.sums.dropped + self.skipped
 
-    def merged(self, other: "Tally") -> "Tally":
+    def merged(self, other: Tally) -> Tally:
         for empty, full in ((other, self), (self, other)):
             if empty.sums.rows == 0:
                 return full._replace(skipped=full.skipped + empty.dropped)
@@ -46,7 +46,7 @@ class Tally(NamedTuple):
         return {"design": self.design.state(), "sums": self.sums.state(), "skipped": self.skipped}
 
     @staticmethod
-    def restore(state: dict[str, Any]) -> "Tally":
+    def restore(state: dict[str, Any]) -> Tally:
         design, sums = restore_design(state["design"]), _core.Moments.restore(state["sums"])
         found = [sums.targets, sums.predictors, *map(len, sums.level_totals())]
         wanted = [design.outcome.width, *design.sizes()]

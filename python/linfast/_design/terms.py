@@ -74,7 +74,7 @@ class TermDesign(Design):
     def _shape(self, grid: Grid) -> tuple[int, ...]:
         return tuple(len(self.levels[name]) for name in grid.categories)
 
-    def _with_levels(self, levels: dict[str, Levels]) -> "TermDesign":
+    def _with_levels(self, levels: dict[str, Levels]) -> TermDesign:
         if all(levels[name] is self.levels[name] for name in levels):
             return self
         design = copy.copy(self)
@@ -353,7 +353,7 @@ class TermDesign(Design):
         }
 
     @staticmethod
-    def restore(state: dict[str, Any]) -> "TermDesign":
+    def restore(state: dict[str, Any]) -> TermDesign:
         levels = {name: Levels.restore(*lists) for name, *lists in state["levels"]}
         formula, outcome = Formula.restore(state["formula"]), Outcome.restore(state["outcome"])
         expect(not formula.needs_knots, "a spline has no knots")

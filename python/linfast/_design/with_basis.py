@@ -80,7 +80,7 @@ class BasisDesign(Design):
         return {"inputs": self._inputs.state(), "basis": self.basis._state()}
 
     @staticmethod
-    def restore(state: dict[str, Any]) -> "BasisDesign":
+    def restore(state: dict[str, Any]) -> BasisDesign:
         inputs, basis = NumericDesign.restore(state["inputs"]), Basis._restore(state["basis"])
         # Only a basis that lists a number for each input can take more of them.
         widest = max(MOST_COLUMNS, len(repr(basis._state())))

@@ -92,7 +92,7 @@ class Factor:
         try:
             tree = ast.parse(QUOTED.sub(self._alias, name).strip(), mode="eval").body
             self._evaluate = self._compile(self._strip_category(self._strip_basis(tree)))
-        except (SyntaxError, RecursionError, MemoryError, OverflowError):
+        except SyntaxError, RecursionError, MemoryError, OverflowError:
             raise self._refusal("it is not a valid expression") from None
         if self.basis and self.categorical:
             raise self._refusal("a basis needs numbers, not a category")
@@ -265,12 +265,12 @@ class Factor:
                 result = np.asarray(function(*inputs), np.float64)
                 if all(np.isfinite(np.sum(array)) for array in (result, *inputs)):
                     return result
-            inputs = [np.broadcast_to(array, table.rows) for array in inputs]
-            missing = np.isnan(inputs).any(axis=0)
-            undefined = np.isinf(inputs).any(axis=0) | ~(missing | np.isfinite(result))
+            stacked = np.array([np.broadcast_to(array, table.rows) for array in inputs])
+            missing = np.isnan(stacked).any(axis=0)
+            undefined = np.isinf(stacked).any(axis=0) | ~(missing | np.isfinite(result))
             if undefined.any():
                 row = int(undefined.argmax())
-                shown = ", ".join(f"{array[row]:g}" for array in inputs)
+                shown = ", ".join(f"{value:g}" for value in stacked[:, row])
                 raise ValueError(
                     f"{self.name} is undefined in row {first_row + row}:"
                     f" {function.__name__}({shown}) is not a finite number. Remove such rows, or"

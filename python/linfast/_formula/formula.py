@@ -56,7 +56,7 @@ class Formula(NamedTuple):
         """Whether it has a spline whose knots are still to be found in the data."""
         return any(basis._needs_quantiles for basis in self.bases.values())
 
-    def with_bases(self, bases: Mapping[str, Basis]) -> "Formula":
+    def with_bases(self, bases: Mapping[str, Basis]) -> Formula:
         factors = dict(self.factors)
         for name, basis in bases.items():
             factors[name] = copy.copy(factors[name])
@@ -80,7 +80,7 @@ class Formula(NamedTuple):
         }
 
     @staticmethod
-    def restore(state: dict[str, Any]) -> "Formula":
+    def restore(state: dict[str, Any]) -> Formula:
         terms = [as_list(term, str) for term in state["terms"]]
         expect(all(0 < len(set(t)) == len(t) for t in terms), "a term has no factor, or one twice")
         formula = _assemble(

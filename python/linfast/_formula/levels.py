@@ -54,7 +54,7 @@ class Levels:
         self._last_seen: tuple[list[Any], Codes] = [], np.zeros(0, np.int32)
 
     @staticmethod
-    def restore(values: Any, declared: Any) -> "Levels":
+    def restore(values: Any, declared: Any) -> Levels:
         levels = Levels(*(as_list(saved, str, int, float, bool) for saved in (values, declared)))
         expect(len(levels._numbers) == len(levels) <= MAX_LEVELS, "the levels are not valid")
         return levels
@@ -66,7 +66,7 @@ class Levels:
         """-1 for a value that is no level."""
         return [self._numbers.get(_identity(value), -1) for value in values]
 
-    def including(self, values: Iterable[Level], declared: list[Level], name: str) -> "Levels":
+    def including(self, values: Iterable[Level], declared: list[Level], name: str) -> Levels:
         new = [
             value
             for key, value in {_identity(v): v for v in values}.items()
@@ -77,7 +77,7 @@ class Levels:
         check_level_count(len(self) + len(new), name)
         return Levels(self.values + new, self.declared or declared)
 
-    def learn(self, labels: Labels, name: str) -> tuple["Levels", Codes]:
+    def learn(self, labels: Labels, name: str) -> tuple[Levels, Codes]:
         """These levels and the new ones among the labels, and each row's number."""
         seen, numbers = self._last_seen
         if labels.values == seen:  # as for each piece of a categorical column

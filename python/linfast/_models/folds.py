@@ -251,5 +251,5 @@ def splits_of(parts: list[_core.Moments]) -> list[tuple[_core.Moments, _core.Mom
     merged = _core.Moments.merged
     before = list(itertools.accumulate(parts[:-1], merged))
     after = list(itertools.accumulate(parts[:0:-1], merged))[::-1]
-    training = [after[0], *map(merged, before, after[1:]), before[-1]]
+    training = [after[0], *map(merged, before[:-1], after[1:], strict=True), before[-1]]
     return list(zip(training, parts, strict=True))

@@ -65,7 +65,7 @@ class _LevelTotals(NamedTuple):
     def level_totals(self) -> list[Doubles]:
         return self.totals
 
-    def arranged(self, layout: Any, predictors: int) -> "_LevelTotals":
+    def arranged(self, layout: Any, predictors: int) -> _LevelTotals:
         return self
 
 
@@ -140,7 +140,9 @@ class _Projection:
 
     def absorb(self, sums: _Sums | None) -> None:
         total = self._total
-        self._total = _Sums(*map(operator.add, total, sums)) if total and sums else total or sums
+        self._total = (
+            _Sums(*map(operator.add, total, sums, strict=True)) if total and sums else total or sums
+        )
 
 
 class _Rows:

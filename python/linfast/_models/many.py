@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +14,10 @@ from linfast._passes.inputs import Inputs, model_columns, no_rows, require_rows
 from linfast._passes.replay import LaterSink, Replay
 from linfast._results.many import Model
 
-_Sink = TypeVar("_Sink", bound=LaterSink)
 
-
-def read_rows(
-    inputs: Inputs, intercept: bool, start: Callable[[int, int], _Sink]
-) -> tuple[Model, _Sink]:
+def read_rows[Sink: LaterSink](
+    inputs: Inputs, intercept: bool, start: Callable[[int, int], Sink]
+) -> tuple[Model, Sink]:
     """Adds each chunk to the sink that `start(predictors, targets)` makes."""
     if inputs.source.is_partitioned:
         return _read_after_survey(inputs, intercept, start)
@@ -46,9 +44,9 @@ def read_rows(
     return Model(design, coding, intercept), sink
 
 
-def _read_after_survey(
-    inputs: Inputs, intercept: bool, start: Callable[[int, int], _Sink]
-) -> tuple[Model, _Sink]:
+def _read_after_survey[Sink: LaterSink](
+    inputs: Inputs, intercept: bool, start: Callable[[int, int], Sink]
+) -> tuple[Model, Sink]:
     """Every fit has the same columns, so a first pass must find all the levels of any category."""
     design, sums, _ = require_rows(inputs.tally(), inputs)
     intercept, coding, sums = model_columns(design, sums, intercept)

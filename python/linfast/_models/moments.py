@@ -43,14 +43,14 @@ class Moments(Storable, kind="moments"):
             )
         return self
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         if not isinstance(other, Moments):
             return NotImplemented
         total, ours, theirs = Moments(), self._tally, other._tally
         total._tally = ours.merged(theirs) if ours and theirs else ours or theirs
         return total
 
-    def __radd__(self, other: int) -> "Moments":
+    def __radd__(self, other: int) -> Moments:
         """`sum` starts from zero."""
         return self + Moments() if isinstance(other, int) and other == 0 else NotImplemented
 
@@ -94,7 +94,7 @@ class Moments(Storable, kind="moments"):
         dropped = f", {self.n_dropped:,} dropped" if self.n_dropped else ""
         return f"<Moments of {self.n:,} rows{dropped}, {len(self.names)} predictors>"
 
-    def __copy__(self) -> "Moments":
+    def __copy__(self) -> Moments:
         return self + Moments()
 
     def _state(self) -> dict[str, Any]:

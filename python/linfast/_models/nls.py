@@ -156,7 +156,7 @@ def _bounds(bounds: Any, names: list[str]) -> tuple[list[float], list[float]]:
             )
             for ends, open_end in ((low, -np.inf), (high, np.inf))
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"bounds must be (lower, upper), each a number or {len(names)} of them, or a dict such"
             f" as {{{names[0]!r}: (0, 10)}}."

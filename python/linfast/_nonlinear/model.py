@@ -49,7 +49,7 @@ class Model(NamedTuple):
         try:
             whole = self.values(batch, params)
             parts = [self.values(batch.take(s), params) for s in (np.s_[:half], np.s_[half:])]
-        except (ValueError, IndexError):  # as from arrays of the data's length in its closure
+        except ValueError, IndexError:  # as from arrays of the data's length in its closure
             return False
         # Rows where the model is not finite must not hide a difference in the others.
         finite = np.isfinite(whole)

@@ -24,7 +24,7 @@ class Batch(NamedTuple):
     y: Doubles
     weights: Doubles | None
 
-    def take(self, rows: Any) -> "Batch":
+    def take(self, rows: Any) -> Batch:
         weights = None if self.weights is None else self.weights[rows]
         x = self.x[:, rows] if isinstance(rows, slice) else self.x.take(rows, axis=1)
         return Batch(x, self.y[rows], weights)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -32,9 +32,6 @@ class FirstSink(Mergeable, Protocol):
     def has_rows(self) -> bool: ...
 
     def add(self, design: Design, chunk: Chunk, piece: Piece, /) -> None: ...
-
-
-_Sink = TypeVar("_Sink", bound=FirstSink)
 
 
 class _Learner(NamedTuple):
@@ -139,9 +136,9 @@ class Inputs:
         request = self._request(learner.formula, learner.basis, False)
         return learner.learn(self.source.pieces(request), has_rows, None)
 
-    def fold(
-        self, start: Callable[[], _Sink], sink: _Sink | None = None, numbered: bool = False
-    ) -> _Sink:
+    def fold[Sink: FirstSink](
+        self, start: Callable[[], Sink], sink: Sink | None = None, numbered: bool = False
+    ) -> Sink:
         """The first pass, wherever the rows are. A sparse X comes as it is. See `Source.fold`."""
         learner = self._learner()
         request = self._request(learner.formula, learner.basis, True)._replace(numbered=numbered)
@@ -214,7 +211,7 @@ def tally_of_arrays(
     try:
         chunk = Chunk(len(y), (x,), (y,), weights, missing == "drop")
         sums = _core.accumulate(so_far and so_far.sums, chunk, threads)
-    except (_core.DataFault, ValueError):
+    except _core.DataFault, ValueError:
         return None
     if so_far:
         return Tally(so_far.design, sums, so_far.skipped)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from linfast import _core
 from linfast._basis.expanded import Expanded
@@ -18,9 +18,6 @@ _MOST_KEPT_BYTES = 1 << 26
 class LaterSink(Protocol):
     def add(self, chunk: Chunk, piece: Piece, /) -> None:
         """May raise `_core.DataFault`."""
-
-
-_Sink = TypeVar("_Sink", bound=LaterSink)
 
 
 class _Encoder(NamedTuple):
@@ -63,7 +60,7 @@ class Replay:
         self._keeps = keep and (reader.rows is not None or reader.fresh_buffers)
         self._kept: list[tuple[Chunk, Piece]] | None = None
 
-    def fold(self, start: Callable[[], _Sink]) -> _Sink:
+    def fold[Sink: LaterSink](self, start: Callable[[], Sink]) -> Sink:
         """One pass. See `Source.fold`."""
         if not self._keeps:
             return self._source.fold(self._request, start, self._encoder.feed)

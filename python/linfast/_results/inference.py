@@ -28,7 +28,7 @@ class Inverse(NamedTuple):
     @staticmethod
     def of(
         covariance: _core.Covariance, entangled: Any, undetermined: Any, *health: Any
-    ) -> "Inverse":
+    ) -> Inverse:
         """From the tuple that the core gives."""
         return Inverse(covariance, np.array(entangled), np.array(undetermined), *health)
 

@@ -4,19 +4,18 @@ import functools
 import inspect
 import numbers
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from linfast._sources.opening import is_partitioned, open_partitions
 from linfast._sources.partitions import RowFunction
 
-_Method = TypeVar("_Method", bound=Callable[..., Any])
 _PER_ROW = ("weights", "offset", "by")
 
 
-def lazy_on_partitions(*outputs: str) -> Callable[[_Method], _Method]:
+def lazy_on_partitions[Method: Callable[..., Any]](*outputs: str) -> Callable[[Method], Method]:
     """The method then runs on each partition, when that is computed. `outputs` name its results."""
 
-    def decorate(method: _Method) -> _Method:
+    def decorate(method: Method) -> Method:
         @functools.wraps(method)
         def dispatch(fit: Any, *arguments: Any, **options: Any) -> Any:
             if not any(map(is_partitioned, arguments[:1] or options.values())):
@@ -31,7 +30,7 @@ def lazy_on_partitions(*outputs: str) -> Callable[[_Method], _Method]:
             call = functools.partial(_call, fit, method.__name__, rest)
             return partitions.map(RowFunction(call, outputs, fit._design.outcome.labels))
 
-        return cast(_Method, dispatch)
+        return cast(Method, dispatch)
 
     return decorate
 

@@ -1,7 +1,7 @@
 """The pass that every fit makes over new rows, to predict or to find residuals."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +13,11 @@ from linfast._errors import check_choice
 from linfast._sources.opening import open_new_data
 from linfast._sources.source import request_for
 
-_Result = TypeVar("_Result")
 
-
-def map_rows(
+def map_rows[Result](
     design: Design,
     coding: Coding,
-    compute: Callable[[Chunk, Piece], _Result],
+    compute: Callable[[Chunk, Piece], Result],
     x: Any,
     y: Any = None,
     *,
@@ -28,7 +26,7 @@ def map_rows(
     with_targets: bool = False,
     per_row: Mapping[str, Any] | None = None,
     sparse: bool = False,
-) -> list[_Result]:
+) -> list[Result]:
     """compute(chunk, piece) for each piece of the data. `sparse` is as in `Request`."""
     check_choice("unseen", unseen, ("raise", "nan"))
     if y is not None and design.formula and design.formula.targets:

@@ -51,7 +51,7 @@ def _means(bins: Any, *columns: Doubles) -> list[Doubles]:
     """Of each column, over runs of bins that hold enough rows for a steady line."""
     rows, least = np.bincount(bins), max(5, 2 * len(bins) ** 0.5)
     starts, held = [0], 0
-    for next_bin, count in enumerate(rows[:-1], 1):
+    for next_bin, count in enumerate(rows[:-1].tolist(), 1):
         held += count
         if held >= least and rows[next_bin:].sum() >= least:
             starts.append(next_bin)

@@ -24,7 +24,7 @@ Path = str | os.PathLike[str]
 class Storable:
     """Gives `save`, pickling and copying to a class that can list and restore its state."""
 
-    _classes: ClassVar[dict[str, type["Storable"]]] = {}
+    _classes: ClassVar[dict[str, type[Storable]]] = {}
     _kind: ClassVar[str]
 
     def __init_subclass__(cls, kind: str | None = None) -> None:

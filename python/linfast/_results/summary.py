@@ -25,7 +25,7 @@ class Summary(str):
     _sections: list[Section]
 
     @staticmethod
-    def of(sections: list[Section]) -> "Summary":
+    def of(sections: list[Section]) -> Summary:
         summary = Summary("\n\n".join(map(_as_text, sections)))
         summary._sections = sections
         return summary
@@ -50,7 +50,8 @@ def _as_text(section: Section) -> str:
     table = [list(map(printable, row)) for row in section.table]
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     header, *rows = (
-        "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in table
+        "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths, strict=True)])
+        for row in table
     )
     rule = "-" * len(header)
     return "\n".join(
@@ -83,7 +84,7 @@ def _probability(p: float) -> str:
     return "<1e-16" if p < 1e-16 else _number(p, ".4f" if p >= 1e-4 else ".1e")
 
 
-def _coefficient_tables(fit: "InferentialFit", level: float) -> list[list[list[str]]]:
+def _coefficient_tables(fit: InferentialFit, level: float) -> list[list[list[str]]]:
     """One for each target."""
     columns, tail = fit._columns(level).values(), 50 * (1 - level)
     statistic = "z" if math.isinf(fit._df) else "t"
@@ -102,17 +103,17 @@ def _coefficient_tables(fit: "InferentialFit", level: float) -> list[list[list[s
         ]
 
     return [
-        [header, *map(row, fit.names, *(column[:, t].tolist() for column in columns))]
+        [header, *map(row, fit.names, *(column[:, t].tolist() for column in columns), strict=True)]
         for t in range(fit._design.outcome.width)
     ]
 
 
-def _title(model: str, fit: "InferentialFit", target: int) -> str:
+def _title(model: str, fit: InferentialFit, target: int) -> str:
     dropped = f", {fit.n_dropped:,} dropped for missing values" if fit.n_dropped else ""
     return f"{model} of {fit._design.outcome.labels[target]}: {fit.n:,} rows{dropped}"
 
 
-def _design_notes(fit: "InferentialFit", errors: str = "classical") -> list[str]:
+def _design_notes(fit: InferentialFit, errors: str = "classical") -> list[str]:
     notes = [
         f"Standard errors: {fit._errors.label if fit._errors else errors}. Condition number"
         f" {fit.condition:.3g}."
@@ -124,7 +125,7 @@ def _design_notes(fit: "InferentialFit", errors: str = "classical") -> list[str]
     return notes
 
 
-def summarise(fit: "LeastSquaresFit", level: float) -> Summary:
+def summarise(fit: LeastSquaresFit, level: float) -> Summary:
     tables, notes = _coefficient_tables(fit, level), _design_notes(fit)
     figures = ("r2", "adj_r2", "sigma", "f_statistic", "f_pvalue", "loglik", "aic", "bic")
     by_target = np.column_stack([getattr(fit, figure) for figure in figures])
@@ -145,7 +146,7 @@ def summarise(fit: "LeastSquaresFit", level: float) -> Summary:
     return Summary.of(sections)
 
 
-def summarise_generalized(fit: "GeneralizedFit", level: float) -> Summary:
+def summarise_generalized(fit: GeneralizedFit, level: float) -> Summary:
     (table,) = _coefficient_tables(fit, level)
     notes = [
         f"Deviance {_number(fit.deviance)} on {fit.df_resid:,} degrees of freedom, null deviance"

@@ -179,7 +179,7 @@ def _naming(path: str) -> Iterator[None]:
     """Each library has errors of its own, and few of them name the file."""
     try:
         yield
-    except (ImportError, MemoryError, PermissionError):
+    except ImportError, MemoryError, PermissionError:
         raise
     except Exception as error:
         raise ValueError(f"Cannot read {path!r}: {error}") from error

@@ -48,7 +48,7 @@ class Partitions(Reader):
         """Summarises each partition, and merges neighbours, in order, until few are left."""
 
     @abc.abstractmethod
-    def map(self, compute: "RowFunction") -> Any:
+    def map(self, compute: RowFunction) -> Any:
         """The function's results as a lazy collection."""
 
     def refuse(self, purpose: str) -> NoReturn:

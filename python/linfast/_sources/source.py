@@ -1,7 +1,7 @@
 """Any container as a stream of pieces, and a pass over them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from linfast._data.chunk import Column
 from linfast._data.sparse import Sparse, as_sparse
@@ -42,9 +42,6 @@ class Mergeable(Protocol):
         """Takes in the sums of the rows that follow."""
 
 
-Sink = TypeVar("Sink")
-
-
 class Source:
     """A reader's rows, joined with the arguments that have a value for each row."""
 
@@ -81,7 +78,7 @@ class Source:
     def require_one_place(self, purpose: str) -> None:
         """For work that needs `pieces`, because it cannot be done by `fold`."""
 
-    def fold(
+    def fold[Sink](
         self,
         request: Request,
         start: Callable[[], Sink],

@@ -1,6 +1,5 @@
 """`ElasticNet`, `Lasso` and `LassoCV`."""
 
-import numbers
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -80,7 +79,7 @@ class Lasso(ElasticNet, linear_model.Lasso):
 class LassoCV(_Descent, linear_model.LassoCV):
     """scikit-learn's `LassoCV`, with its folds and its grid, from one pass over the rows."""
 
-    _HONOURED = ("eps", "alphas", "n_alphas", "cv")
+    _HONOURED = ("eps", "alphas", "cv")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose alpha, and fit to all the rows. `params` are routed to the splitter."""
@@ -102,9 +101,7 @@ class LassoCV(_Descent, linear_model.LassoCV):
     def _grid(self, sums: _core.Moments) -> Doubles:
         if np.ndim(self.alphas):
             return np.sort(check_alphas("alphas", self.alphas))[::-1]
-        # Before scikit-learn 1.9, `n_alphas` could give the count.
-        counts = getattr(self, "n_alphas", None), self.alphas, 100
-        count = next(int(each) for each in counts if isinstance(each, numbers.Integral))
+        count = int(self.alphas)
         own = _core.default_strengths(sums, Penalty(bool(self.fit_intercept), False, 1.0))
         least = np.finfo(np.float64).resolution
         if len(own) == 1 or own[0] <= least:  # no column is correlated with y

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from linfast import _core
 from linfast._data.chunk import Array, Flags
-from linfast._errors import SeparationWarning
+from linfast._errors import SeparationWarning, listed
 from linfast._models.glm import logistic
 from linfast._results.generalized import FAMILIES
 from linfast.sklearn._base import Estimator, warn_unconverged, without_own_warnings
@@ -21,19 +21,17 @@ from linfast.sklearn._rows import naming_faults, read_rows
 class LogisticRegression(Estimator, linear_model.LogisticRegression):
     """scikit-learn's `LogisticRegression` for two classes, fitted by `lf.logistic`."""
 
-    _HONOURED = ("C", "class_weight")
-    _CHOICES: ClassVar = {
-        "penalty": ("l2", None),
-        "l1_ratio": (0, None),
-        "solver": ("newton-cholesky",),
-        "multi_class": ("auto", "ovr"),  # before scikit-learn 1.8
-    }
+    _HONOURED = ("alpha", "C", "class_weight")
+    _CHOICES: ClassVar = {"solver": ("newton-cholesky",)}
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Minimise C times the weighted log-loss plus half the squared slopes."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Minimise the weighted log-loss plus alpha times half the squared slopes."""
         self._check_options()
-        if self.penalty is None and self.C not in (1, np.inf):
-            raise ValueError(f"C={self.C} would have no effect with penalty=None. Leave one out.")
+        if params:
+            raise ValueError(
+                f"linfast's LogisticRegression has no callbacks to take {listed(params)}."
+            )
+        alpha = self._strength()
         rows = read_rows(self, X, y, sample_weight, targets="labels")
         classes, positive = _two_classes(rows.y)
         if rows.weights is not None and not rows.weights.all():
@@ -46,7 +44,7 @@ class LogisticRegression(Estimator, linear_model.LogisticRegression):
                 positive,
                 weights=self._row_weights(classes, positive, rows.weights),
                 intercept=self.fit_intercept,
-                alpha=0.0 if self.penalty is None else 1 / self.C,
+                alpha=alpha,
                 max_iter=self.max_iter,
                 threads=self._threads,
                 progress=False,
@@ -56,14 +54,25 @@ class LogisticRegression(Estimator, linear_model.LogisticRegression):
         if fit.separated:
             warnings.warn(
                 "Some rows are predicted perfectly, so some coefficients have no finite estimate."
-                " Their values are where the search stopped. Use a smaller, finite C.",
+                " Their values are where the search stopped. Use an alpha above zero.",
                 SeparationWarning,
                 stacklevel=2,
             )
         self.classes_, self.n_iter_ = classes, np.array([fit.n_iter], np.int32)
+        self.solver_ = "newton-cholesky"
         self.coef_ = np.array([fit.slopes], rows.dtype)
         self.intercept_ = np.array([fit.intercept], rows.dtype)
         return self
+
+    def _strength(self) -> float:
+        if self.C == "deprecated":
+            return float(self.alpha)
+        if self.alpha != 1:
+            raise ValueError("Give either alpha or C, which is 1 / alpha, but not both.")
+        warnings.warn(
+            "scikit-learn has deprecated C. Give alpha=1 / C.", FutureWarning, stacklevel=3
+        )
+        return float(1 / self.C)
 
     def _row_weights(self, classes: Array, positive: Flags, weights: Array | None) -> Array | None:
         if not self.class_weight:

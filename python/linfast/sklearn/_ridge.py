@@ -102,6 +102,7 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
     _CHOICES: ClassVar = {"gcv_mode": ("auto",)}
 
     alpha_: Any
+    best_score_: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose among `alphas`, and fit to all the rows. `params` are routed to the splitter."""

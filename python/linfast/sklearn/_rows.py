@@ -46,7 +46,7 @@ class Rows(NamedTuple):
         """X as one array or sparse matrix."""
         return np.column_stack(list(self.X.values())) if isinstance(self.X, Columns) else self.X
 
-    def take(self, rows: slice | Array) -> "Rows":
+    def take(self, rows: slice | Array) -> Rows:
         X, y, weights = self
         X = Columns({name: X[name][rows] for name in X}) if isinstance(X, Columns) else X[rows]
         return Rows(X, y[rows], None if weights is None else weights[rows])
