@@ -142,8 +142,9 @@ Bits pack_any(const Job& job) {
 }
 
 // The copying loops prefetch the same place in the next tile, except in wide tiles: there the Gram
-// kernel has the time to do it, and the cache has no room for it yet.
-bool prefetches(const Job& job) { return job.tile.width() <= 64; }
+// kernel has the time to do it, and the cache has no room for it yet. With shorter vectors it has
+// the time at fewer columns.
+bool prefetches(const Job& job) { return job.tile.width() <= (kLanes == 8 ? 64 : 16); }
 
 template <class T>
 Bits pack_contiguous_columns(const Job& job) {
